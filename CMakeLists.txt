@@ -1,0 +1,21 @@
+cmake_minimum_required(VERSION 3.25)
+project(reel VERSION 0.1.0 LANGUAGES C CXX DESCRIPTION "An eager autograd framework for C++")
+
+option(REEL_CUDA "Build the CUDA back end if the toolkit is found" ON)
+option(REEL_TESTS "Build the tests and examples" ${PROJECT_IS_TOP_LEVEL})
+option(REEL_WERROR "Treat warnings as errors" OFF)
+set(REEL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+include(ReelTargets)
+
+add_library(reel INTERFACE)
+add_library(reel::reel ALIAS reel)
+if(REEL_TESTS)
+  enable_testing()
+endif()
+foreach(folder core cuda nn optim data apps tests)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
