@@ -1,0 +1,11 @@
+#define REEL_TEST_MAIN
+#include "support/catch.h"
+
+namespace reel::test {
+int status_without_device();  // declared here so that a change to our headers does not recompile all of Catch2
+}
+
+int main(int argc, char** argv) {
+  if (const int status = reel::test::status_without_device()) return status;
+  return Catch::Session().run(argc, argv);
+}
