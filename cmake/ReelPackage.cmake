@@ -1,0 +1,33 @@
+# The CMake package, reel.pc and CPack. Every installed path is relative, so an install can be moved.
+include(CMakePackageConfigHelpers)
+
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/reel)
+install(TARGETS reel EXPORT reel)
+install(EXPORT reel NAMESPACE reel:: FILE reel-targets.cmake DESTINATION ${package_dir})
+write_basic_package_version_file(reel-config-version.cmake COMPATIBILITY SameMinorVersion)
+install(FILES cmake/reel-config.cmake ${PROJECT_BINARY_DIR}/reel-config-version.cmake DESTINATION ${package_dir})
+
+file(RELATIVE_PATH includedir_from_pc ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+# Each library comes before the ones that it uses, as a linker with --as-needed wants.
+get_target_property(libraries reel INTERFACE_LINK_LIBRARIES)
+list(REVERSE libraries)
+list(TRANSFORM libraries PREPEND -l)
+list(JOIN libraries " " libraries)
+configure_file(cmake/reel.pc.in reel.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/reel.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/reel RENAME copyright)
+
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR TGZ DEB)
+  set(CPACK_PACKAGE_CONTACT "The Reel authors")
+  set(CPACK_PACKAGE_VENDOR "The Reel authors")
+  set(CPACK_PACKAGE_DESCRIPTION "Libraries and headers for training neural networks, and the reel command.")
+  set(CPACK_PACKAGE_FILE_NAME reel-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
+  set(CPACK_STRIP_FILES ON)
+  set(CPACK_SOURCE_GENERATOR "")
+  set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+  set(CPACK_DEBIAN_PACKAGE_SECTION science)
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS libfmt-dev)
+  set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+  include(CPack)
+endif()
