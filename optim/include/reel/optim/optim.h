@@ -1,0 +1,5 @@
+#pragma once
+
+#include "reel/optim/clip.h"
+#include "reel/optim/optimizers.h"
+#include "reel/optim/schedules.h"
