@@ -1,0 +1,80 @@
+// What the composite ops share. They are written in terms of other ops, so they get their gradients, and run on every
+// device, for free. None makes a NaN on the way to a result that has none: anomaly mode would report it.
+#pragma once
+
+#include <limits>
+
+#include "ops/internal.h"
+#include "reel/core/op.h"
+#include "reel/core/ops.h"
+
+namespace reel::composite {
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+
+inline void require_floats(const char* op, const char* what, const Tensor& x) {
+  require(is_floating(x.dtype()), "{}: {} must be floating-point, not {}", op, what, x.dtype());
+}
+
+inline void require_integers(const char* op, const char* what, const Tensor& x) {
+  require(!is_floating(x.dtype()) && x.dtype() != DType::Bool, "{}: {} must be integers, not {}", op, what, x.dtype());
+}
+
+/// An undefined `other` is on any device.
+inline void require_beside(const char* op, const Tensor& x, const Tensor& other) {
+  if (!other.defined()) return;
+  require(x.device() == other.device(), "{}: the tensors are on different devices, {} and {}; move one with to()", op,
+          x.device(), other.device());
+}
+
+/// An optional weight or bias with one value for each class or channel of x.
+inline void require_one_each(const char* op, const char* what, const Tensor& values, const Tensor& x, int64_t dim) {
+  if (!values.defined()) return;
+  require_beside(op, x, values);
+  require_floats(op, what, values);
+  require(values.shape() == Shape{x.size(dim)}, "{}: {} has shape {}, but an input of {} needs [{}]", op, what,
+          values.shape(), x.shape(), x.size(dim));
+}
+
+/// An optional tensor that must not enlarge the result.
+inline void require_broadcasts(const char* op, const char* what, const Tensor& x, const Shape& shape) {
+  if (!x.defined()) return;
+  require(broadcast_shapes(op, x.shape(), shape) == shape, "{}: {} of shape {} does not broadcast to {}", op, what,
+          x.shape(), shape);
+}
+
+/// Non-negative and without repeats.
+inline Dims distinct_dims(const char* op, const Dims& dims, int64_t rank) {
+  Dims wrapped;
+  for (const int64_t dim : dims) {
+    const int64_t d = wrap_dim(op, dim, rank);
+    for (const int64_t seen : wrapped) require(seen != d, "{}: dimension {} appears twice in {}", op, d, dims);
+    wrapped.push_back(d);
+  }
+  return wrapped;
+}
+
+/// 0, 1, ... count - 1, made on the device of x.
+inline Tensor positions(int64_t count, const Tensor& x, DType dtype = DType::Int64) {
+  return arange(count, {.dtype = dtype, .device = x.device()});
+}
+
+/// `values`, shaped to broadcast against x with its first dimension at `dim`.
+inline Tensor along(const Tensor& values, const Tensor& x, int64_t dim) {
+  Shape shape = values.shape();
+  while (shape.size() < x.dim() - dim) shape.push_back(1);
+  return values.reshape(shape);
+}
+
+inline bool is_channels_last(const Tensor& x) {
+  return x.dim() == 4 && !x.is_contiguous() && x.is_contiguous(Layout::ChannelsLast);
+}
+
+/// index_select that keeps images channels-last.
+inline Tensor take(const char* op, const Tensor& x, int64_t dim, const Tensor& index) {
+  if (!is_channels_last(x)) return detail::index_select_as(op, x, dim, index);
+  const Dims restore{0, 3, 1, 2};
+  return permute(detail::index_select_as(op, permute(x, {0, 2, 3, 1}), restore[dim], index), restore);
+}
+
+}  // namespace reel::composite
