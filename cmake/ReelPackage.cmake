@@ -10,6 +10,7 @@ install(FILES cmake/reel-config.cmake ${PROJECT_BINARY_DIR}/reel-config-version.
 file(RELATIVE_PATH includedir_from_pc ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 # Each library comes before the ones that it uses, as a linker with --as-needed wants.
 get_target_property(libraries reel INTERFACE_LINK_LIBRARIES)
+list(FILTER libraries INCLUDE REGEX ^reel_)
 list(REVERSE libraries)
 list(TRANSFORM libraries PREPEND -l)
 list(JOIN libraries " " libraries)

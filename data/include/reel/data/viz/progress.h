@@ -39,8 +39,9 @@ class ProgressBar {
   ProgressOptions options_;
   std::string status_;
   int64_t total_, done_;
-  double started_, next_draw_;
+  double started_;
   bool on_terminal_;
+  double next_draw_;
 };
 
 }  // namespace reel::viz

@@ -23,7 +23,7 @@ class SummaryWriter {
   /// TensorBoard groups tags by what comes before a slash, as in "loss/train".
   void add_scalar(const std::string& tag, double value, int64_t step);
   void add_scalar(const std::string& tag, const Tensor& value, int64_t step);
-  /// Of the finite values.
+  /// Of the finite values; with none, it logs nothing.
   void add_histogram(const std::string& tag, const Tensor& values, int64_t step);
   /// [H, W] or [C, H, W] with 1 or 3 channels: floats in [0, 1], or uint8.
   void add_image(const std::string& tag, const Tensor& image, int64_t step);
