@@ -12,6 +12,8 @@ namespace {
 
 constexpr double extent = 6;  // the picture spans [-extent, extent] both ways
 
+std::string listed(const auto& items) { return fmt::format("{}", fmt::join(items, ", ")); }
+
 struct Points {
   Tensor places;  // [N, 2]
   Tensor labels;  // [N, 1], 0 or 1
@@ -36,7 +38,7 @@ Points make_points(const PlaygroundOptions& task, Device device) {
   } else if (task.data == "spiral") {
     places = polar(0.3 + 4.7 * u, 3.5 * pi * u + pi * label);
   } else {
-    fail("playground: there is no data \"{}\": choose from {}", task.data, fmt::join(playground_data, ", "));
+    fail("playground: there is no data \"{}\": choose from {}", task.data, listed(playground_data));
   }
   return {(places + task.noise * randn_like(places)).to(device), label.to(device)};
 }
@@ -46,7 +48,7 @@ nn::Lambda make_activation(const std::string& name) {
   if (name == "relu") return nn::Lambda(relu);
   if (name == "sigmoid") return nn::Lambda(sigmoid);
   if (name == "linear") return nn::Lambda([](Tensor x) { return x; });
-  fail("playground: there is no activation \"{}\": choose from {}", name, fmt::join(playground_activations, ", "));
+  fail("playground: there is no activation \"{}\": choose from {}", name, listed(playground_activations));
 }
 
 /// Its one output is a logit: above 0 for class 1.
@@ -161,9 +163,9 @@ Result playground(const Options& options, const PlaygroundOptions& task) {
           "place: the deeper the colour, the surer it is. It never trains on the hollow points.")
       .slider(frames, labels)
       .table({"hidden layers", "activation", "Adam's rate", "noise", "L2", "seed", "test accuracy"},
-             {{task.layers.empty() ? "none" : fmt::to_string(fmt::join(task.layers, ", ")), task.activation,
-               fmt::to_string(task.lr), fmt::to_string(task.noise), fmt::to_string(task.l2),
-               fmt::to_string(options.seed), fmt::format("{:.1f}%", 100 * accuracy)}})
+             {{task.layers.empty() ? "none" : listed(task.layers), task.activation, fmt::to_string(task.lr),
+               fmt::to_string(task.noise), fmt::to_string(task.l2), fmt::to_string(options.seed),
+               fmt::format("{:.1f}%", 100 * accuracy)}})
       .save(file);
   return {.figures = {{"final_loss", history.train.back()},
                       {"test_loss", history.test.back()},
