@@ -19,7 +19,7 @@ class Schedule {
 
   Schedule(Optimizer& optimizer, Rule rule);
   Schedule(Schedule&&) noexcept = default;
-  Schedule& operator=(Schedule&&) noexcept = default;
+  Schedule& operator=(Schedule&& other);  // NOLINT(performance-noexcept-move-constructor): it runs the rule
   virtual ~Schedule() = default;
 
   void step();

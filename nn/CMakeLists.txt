@@ -1,0 +1,2 @@
+reel_library(nn)
+target_link_libraries(reel_nn PUBLIC reel_core)
