@@ -17,7 +17,7 @@ struct Recipe {
 
 Recipe recipe(const SGDOptions& o) {
   require(!o.nesterov || (o.momentum > 0 && o.dampening == 0), "SGD: nesterov needs a momentum, and no dampening");
-  return {Algorithm::Sgd,
+  return {Algorithm::sgd,
           {{.lr = o.lr,
             .momentum = o.momentum,
             .weight_decay = o.weight_decay,
@@ -28,7 +28,7 @@ Recipe recipe(const SGDOptions& o) {
 template <class Options>
   requires requires(Options options) { options.betas; }
 Recipe recipe(const Options& o) {
-  const Algorithm algorithm = std::is_same_v<Options, AdamWOptions> ? Algorithm::AdamW : Algorithm::Adam;
+  const Algorithm algorithm = std::is_same_v<Options, AdamWOptions> ? Algorithm::adamw : Algorithm::adam;
   const auto [first, second] = o.betas;
   require(first < 1 && second < 1, "{}: the betas {} and {} must be less than 1", name_of(algorithm), first, second);
   return {algorithm,
@@ -41,7 +41,7 @@ Recipe recipe(const Options& o) {
 }
 
 Recipe recipe(const RMSpropOptions& o) {
-  return {Algorithm::RmsProp,
+  return {Algorithm::rmsprop,
           {{.lr = o.lr,
             .momentum = o.momentum,
             .beta2 = o.alpha,
@@ -53,7 +53,7 @@ Recipe recipe(const RMSpropOptions& o) {
 Recipe recipe(const MuonOptions& o) {
   require(o.ns_steps >= 0 && o.ns_steps < 100, "Muon: ns_steps is {}, not from 0 to 99", o.ns_steps);
   return {
-      Algorithm::Muon,
+      Algorithm::muon,
       {.settings =
            {.lr = o.lr, .momentum = o.momentum, .eps = o.eps, .weight_decay = o.weight_decay, .nesterov = o.nesterov},
        .muon = o}};
@@ -83,9 +83,9 @@ void check(Algorithm algorithm, const Settings& settings) {
 /// Calls visit(name, tensor) for each tensor that `member` may hold, under PyTorch's name for it.
 void for_each_state(Algorithm algorithm, auto& member, const auto& visit) {
   std::array<const char*, 3> names{"momentum_buffer"};
-  if (algorithm == Algorithm::Adam || algorithm == Algorithm::AdamW)
+  if (algorithm == Algorithm::adam || algorithm == Algorithm::adamw)
     names = {"exp_avg", "exp_avg_sq", "max_exp_avg_sq"};
-  if (algorithm == Algorithm::RmsProp) names = {"square_avg", "momentum_buffer", "grad_avg"};
+  if (algorithm == Algorithm::rmsprop) names = {"square_avg", "momentum_buffer", "grad_avg"};
   for (size_t i = 0; i < names.size() && names[i]; ++i) visit(names[i], member.state[i]);
   visit("master", member.master);
 }
@@ -149,7 +149,7 @@ void OptimizerWith<Options>::add_param_group(const std::vector<Tensor>& paramete
             "{}: parameter {} is the result of an op, not a leaf: call requires_grad_() last, after to() or any maths",
             name, i);
     require(!earlier.contains(&parameter.impl()), "{}: parameter {} is already in another group", name, i);
-    require(algorithm != Algorithm::Muon || parameter.dim() >= 2,
+    require(algorithm != Algorithm::muon || parameter.dim() >= 2,
             "Muon: parameter {} of shape {} is not a matrix: give it to another optimiser", i, parameter.shape());
     if (seen.insert(&parameter.impl()).second) group.members.push_back({parameter});
   }

@@ -6,7 +6,7 @@
 namespace reel::optim {
 
 /// Saved as its number, so new ones go last.
-enum class Algorithm : uint8_t { Sgd, Adam, AdamW, RmsProp, Muon };
+enum class Algorithm : uint8_t { sgd, adam, adamw, rmsprop, muon };
 
 /// The options of every algorithm, in one form.
 struct Settings {
@@ -33,7 +33,7 @@ struct Group {
 };
 
 struct OptimizerState {
-  Algorithm algorithm = Algorithm::Sgd;
+  Algorithm algorithm = Algorithm::sgd;
   std::vector<Group> groups;
   std::vector<const ScheduleState*> schedules;  ///< the living ones, oldest first
 };

@@ -24,19 +24,19 @@ bool matches(const Tensor& tensor, const Tensor& parameter) {
              tensor, backend::is_dense(parameter) ? parameter : backend::allocate_like(parameter, parameter.dtype()));
 }
 
-bool is_adam(Algorithm algorithm) { return algorithm == Algorithm::Adam || algorithm == Algorithm::AdamW; }
+bool is_adam(Algorithm algorithm) { return algorithm == Algorithm::adam || algorithm == Algorithm::adamw; }
 
 /// Which states of update_rules-inl.h are in use.
 std::array<bool, 3> states_used(Algorithm algorithm, const Settings& settings) {
   if (is_adam(algorithm)) return {true, true, settings.amsgrad};
-  if (algorithm == Algorithm::RmsProp) return {true, settings.momentum != 0, settings.centered};
+  if (algorithm == Algorithm::rmsprop) return {true, settings.momentum != 0, settings.centered};
   return {settings.momentum != 0};
 }
 
 /// The numbers for a parameter's step number `step`, which counts from 1.
 UpdateScalars scalars_at(Algorithm algorithm, const Settings& s, int64_t step) {
   UpdateScalars scalars{.lr = s.lr, .beta1 = s.momentum, .beta2 = s.beta2, .eps = s.eps, .nesterov = s.nesterov};
-  if (algorithm == Algorithm::AdamW || algorithm == Algorithm::Muon)
+  if (algorithm == Algorithm::adamw || algorithm == Algorithm::muon)
     scalars.shrink = 1 - s.lr * s.weight_decay;
   else
     scalars.weight_decay = s.weight_decay;
@@ -113,10 +113,10 @@ void step_together(const std::shared_ptr<OptimizerState>& state, size_t group, c
   std::vector<UpdateSlot> slots;
   slots.reserve(batch.size());
   for (const size_t i : batch) slots.push_back(slot_for(members[i], used));
-  if (algorithm == Algorithm::Muon) prepare_muon(state, group, slots);
+  if (algorithm == Algorithm::muon) prepare_muon(state, group, slots);
 
   UpdateRule rule = is_adam(algorithm) ? UpdateRule::Adam : UpdateRule::Sgd;
-  if (algorithm == Algorithm::RmsProp) rule = UpdateRule::RmsProp;
+  if (algorithm == Algorithm::rmsprop) rule = UpdateRule::RmsProp;
   update(rule, slots, backend::live([state, group, batch] {
            Group& now = state->groups[group];
            for (const size_t i : batch) ++now.members[i].steps;
