@@ -20,4 +20,5 @@ foreach(page ${pages})
   add_library(docs_${name} OBJECT ${source})
   target_compile_options(docs_${name} PRIVATE -O0 -w)
   target_link_libraries(docs_${name} PRIVATE reel::reel)
+  set_target_properties(docs_${name} PROPERTIES OPTIMIZE_DEPENDENCIES ON) # only the headers are needed
 endforeach()
