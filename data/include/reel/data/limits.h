@@ -8,8 +8,9 @@ namespace reel::data::limits {
 constexpr int64_t array_bytes = int64_t(256) << 30;
 constexpr int64_t safetensors_header_bytes = 32 << 20;
 constexpr int64_t npy_header_bytes = 64 << 10;
-constexpr int64_t csv_line_bytes = 16 << 20;
+constexpr int64_t csv_line_bytes = 8 << 20;
 constexpr int64_t csv_lines_before_data = 1000;
+constexpr int64_t csv_blank_lines = 10'000'000;
 /// Packed data may unpack to `unpacked_bytes`, plus `unpacked_ratio` times as much as has been read of it.
 constexpr int64_t unpacked_bytes = 256 << 20;
 constexpr int64_t unpacked_ratio = 100;
