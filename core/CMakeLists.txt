@@ -9,9 +9,14 @@ find_path(RANDOM123_INCLUDE_DIR Random123/philox.h REQUIRED)
 
 reel_library(core)
 target_include_directories(reel_core SYSTEM PRIVATE ${DNNL_INCLUDE_DIR} ${RANDOM123_INCLUDE_DIR})
-target_link_libraries(reel_core PUBLIC fmt::fmt PRIVATE hwy::hwy nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX
+target_link_libraries(reel_core PUBLIC fmt::fmt PRIVATE hwy::hwy hwy::hwy_contrib nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX
                                                         ${DNNL_LIBRARY} ${CMAKE_DL_LIBS})
 
-# Integers wrap, as in PyTorch. SVE and RISC-V vectors cannot be members of a struct, which our kernels need.
+target_compile_definitions(reel_core PRIVATE $<$<BOOL:${REEL_SANITIZE}>:REEL_SANITIZED>)
+
+# Integers wrap, as in PyTorch. Kernels are built for AVX-512, AVX2, NEON and plain scalars: SVE's and RISC-V's vectors
+# cannot be members of a struct, and the other targets would only lengthen the build.
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS src/cpu/*.cpp)
-set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS "-O3;-fwrapv;-fno-math-errno;-fno-trapping-math")
+set_source_files_properties(${kernels} PROPERTIES
+  COMPILE_OPTIONS "-fwrapv;-fno-math-errno;-fno-trapping-math;-ftree-vectorize;$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic;-fpeel-loops>"
+  COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR))")

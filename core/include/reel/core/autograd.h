@@ -43,7 +43,7 @@ struct TapeEntry {
   std::vector<size_t> inputs;  ///< positions of earlier entries
 };
 
-/// The recorded ops that `output` depends on, in the order they ran. Backward frees them, so ask before it.
+/// The recorded ops that `output` depends on, in the order they ran.
 std::vector<TapeEntry> tape_of(const Tensor& output);
 
 }  // namespace reel

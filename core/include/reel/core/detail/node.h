@@ -76,6 +76,7 @@ class Node : public Counted {
   bool leaf = false, saves_output = false, released = false;
   Tensor grad;  ///< of a leaf, or after retain_grad()
   std::unique_ptr<NodeExtras> extra;
+  Node* next_to_delete = nullptr;
 };
 
 /// Makes `node` the origin of `result`.

@@ -41,6 +41,8 @@ class Ref {
   }
 
   T* get() const { return object_; }
+  /// Gives up ownership without freeing.
+  T* release() { return std::exchange(object_, nullptr); }
   T* operator->() const { return object_; }
   T& operator*() const { return *object_; }
   explicit operator bool() const { return object_ != nullptr; }

@@ -19,8 +19,10 @@ struct Storage : Counted {
   std::atomic<uint32_t> version = 0;  ///< counts writes, so that backward notices a saved value that changed
   int64_t bytes = 0;
   Device device;
-  bool reshape_copy = false;                   ///< a write here would not reach the tensor that was reshaped
-  alignas(16) std::array<std::byte, 64> tiny;  ///< the values of a tiny CPU tensor
+  bool reshape_copy = false;  ///< a write here would not reach the tensor that was reshaped
+  static constexpr int64_t tiny_bytes = 64;
+  /// The values of a tiny CPU tensor, and room for a vector load to run past them.
+  alignas(16) std::array<std::byte, 2 * tiny_bytes> tiny;
 };
 
 struct TensorImpl : Counted {

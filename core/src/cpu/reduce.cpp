@@ -1,0 +1,209 @@
+// Reductions and scans, as plain loops that the compiler vectorises for each instruction set.
+#include "cpu/kernel.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/reduce.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace reel::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr int64_t side_by_side = 32, column_tile = 1024;
+/// No partial result takes in more values than this, one after another: that bounds a float sum's error.
+constexpr int64_t longest_run = 256;
+
+template <Reducer reducer, class T>
+HWY_INLINE bool beats(T a, T best) {
+  return (reducer == Reducer::Max ? a > best : a < best) |
+         ((a != a) & (best == best));  // NOLINT(*-redundant-expression)
+}
+
+template <Reducer reducer, class T>
+HWY_INLINE T combine(T a, T b) {
+  if constexpr (reducer == Reducer::Sum) return a + b;
+  if constexpr (reducer == Reducer::Prod) return a * b;
+  return (reducer == Reducer::Max ? b > a : b < a) | (b != b) ? b : a;  // NOLINT(*-redundant-expression)
+}
+
+template <Reducer reducer, class T>
+HWY_INLINE T reduce_row(const T* x, int64_t n) {
+  T total = x[0];
+  int64_t done = 1;
+  if (n >= side_by_side) {
+    T partial[side_by_side];
+    for (int64_t j = 0; j < side_by_side; ++j) partial[j] = x[j];
+    for (done = side_by_side; done + side_by_side <= n; done += side_by_side)
+#pragma omp simd
+      for (int64_t j = 0; j < side_by_side; ++j) partial[j] = combine<reducer>(partial[j], x[done + j]);
+#pragma omp simd
+    for (int64_t j = 0; j < 8; ++j)
+      partial[j] = combine<reducer>(combine<reducer>(partial[j], partial[j + 8]),
+                                    combine<reducer>(partial[j + 16], partial[j + 24]));
+    total = partial[0];
+    for (int64_t j = 1; j < 8; ++j) total = combine<reducer>(total, partial[j]);
+  }
+  for (; done < n; ++done) total = combine<reducer>(total, x[done]);
+  return total;
+}
+
+template <Reducer reducer, class T>
+HWY_INLINE void reduce_columns(T* HWY_RESTRICT out, const T* HWY_RESTRICT x, int64_t rows, int64_t columns,
+                               int64_t stride) {
+  for (int64_t j = 0; j < columns; ++j) out[j] = x[j];
+  int64_t row = 1;
+  for (; row + 4 <= rows; row += 4) {
+    const T* at = x + row * stride;
+    for (int64_t j = 0; j < columns; ++j)
+      out[j] = combine<reducer>(out[j], combine<reducer>(combine<reducer>(at[j], at[stride + j]),
+                                                         combine<reducer>(at[2 * stride + j], at[3 * stride + j])));
+  }
+  for (; row < rows; ++row)
+    for (int64_t j = 0; j < columns; ++j) out[j] = combine<reducer>(out[j], x[row * stride + j]);
+}
+
+/// A long axis is cut into runs, whose results are reduced in turn. The cuts do not depend on the thread count.
+template <Reducer reducer, class T>
+void reduce_axis(T* out, const T* x, Axis axis, double scale) {
+  const int64_t run = axis.inner == 1 ? longest_run * side_by_side : longest_run;
+  const int64_t runs = ceil_div(axis.size, run), tiles = ceil_div(axis.inner, column_tile);
+  auto reduce_runs = [&](T* results) {
+    const int64_t cost = std::min(run, axis.size) * std::min(column_tile, axis.inner) / 2 + 1;
+    parallel_for(axis.outer * runs * tiles, cost, [&](int64_t begin, int64_t end) {
+      if (axis.inner == 1 && runs == 1) {
+        for (int64_t row = begin; row < end; ++row) results[row] = reduce_row<reducer>(x + row * axis.size, axis.size);
+        return;
+      }
+      for (int64_t task = begin; task < end; ++task) {
+        const int64_t slab = task / tiles, start = slab % runs * run, column = task % tiles * column_tile;
+        const T* from = x + (slab / runs * axis.size + start) * axis.inner + column;
+        const int64_t length = std::min(run, axis.size - start);
+        if (axis.inner == 1)
+          results[slab] = reduce_row<reducer>(from, length);
+        else
+          reduce_columns<reducer>(results + slab * axis.inner + column, from, length,
+                                  std::min(column_tile, axis.inner - column), axis.inner);
+      }
+    });
+  };
+  if (runs > 1) {
+    const Scratch<T> partial(axis.outer * runs * axis.inner);
+    reduce_runs(partial);
+    return reduce_axis<reducer>(out, partial.get(), {axis.outer, runs, axis.inner}, scale);
+  }
+  reduce_runs(out);
+  if (scale != 1)
+    for (int64_t i = 0; i < axis.outer * axis.inner; ++i) out[i] = T(double(out[i]) * scale);
+}
+
+template <Reducer reducer, class T>
+int64_t position_in_row(const T* x, int64_t n) {
+  // Find the block that holds the winner in vectors, and look for its place only there.
+  constexpr int64_t block = 8 * side_by_side;
+  int64_t start = 0;
+  if (n > block) {
+    T best = x[0];
+    for (int64_t at = 0; at < n; at += block) {
+      const T candidate = reduce_row<reducer>(x + at, std::min(block, n - at));
+      if (beats<reducer>(candidate, best)) {
+        best = candidate;
+        start = at;
+      }
+    }
+  }
+  const T winner = reduce_row<reducer>(x + start, std::min(block, n - start));
+  while (x[start] != winner && x[start] == x[start]) ++start;  // NOLINT(*-redundant-expression)
+  return start;
+}
+
+/// Calls work(offset in x, offset in a result without the axis, columns) on tiles of columns.
+template <class Work>
+void for_column_tiles(Axis axis, const Work& work) {
+  const int64_t width = std::min<int64_t>(axis.inner, 256), tiles = ceil_div(axis.inner, width);
+  parallel_for(axis.outer * tiles, axis.size * width, [&](int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t slab = tiles == 1 ? task : task / tiles, column = (task - slab * tiles) * width;
+      work(slab * axis.size * axis.inner + column, slab * axis.inner + column, std::min(width, axis.inner - column));
+    }
+  });
+}
+
+template <Reducer reducer, class T>
+void find_positions(int64_t* out, const T* x, Axis axis) {
+  for_column_tiles(axis, [&](int64_t from, int64_t to, int64_t columns) {
+    if (axis.inner == 1) {
+      out[to] = position_in_row<reducer>(x + from, axis.size);
+      return;
+    }
+    T best[256];
+    int64_t place[256] = {};
+    std::copy_n(x + from, columns, best);
+    for (int64_t row = 1; row < axis.size; ++row) {
+      const T* values = x + from + row * axis.inner;
+      for (int64_t j = 0; j < columns; ++j) {
+        const bool better = beats<reducer>(values[j], best[j]);
+        place[j] = better ? row : place[j];
+        best[j] = better ? values[j] : best[j];
+      }
+    }
+    std::copy_n(place, columns, out + to);
+  });
+}
+
+}  // namespace
+
+void reduce_any(Reducer reducer, const Tensor& out, const Tensor& x, Axis axis, double scale) {
+  with_wide(x.dtype(), [&]<class T>(T) {
+    using enum Reducer;
+    constexpr std::array kernels{&reduce_axis<Sum, T>, &reduce_axis<Prod, T>, &reduce_axis<Max, T>,
+                                 &reduce_axis<Min, T>};
+    kernels[size_t(reducer)](address<T>(out), address<T>(x), axis, scale);
+  });
+}
+
+void arg_reduce_any(Reducer reducer, const Tensor& indices, const Tensor& x, Axis axis) {
+  with_wide(x.dtype(), [&]<class T>(T) {
+    const auto kernel = reducer == Reducer::Max ? &find_positions<Reducer::Max, T> : &find_positions<Reducer::Min, T>;
+    kernel(address<int64_t>(indices), address<T>(x), axis);
+  });
+}
+
+void cumsum_any(const Tensor& out, const Tensor& x, Axis axis) {
+  with_wide(x.dtype(), [&]<class T>(T) {
+    using Total = std::conditional_t<std::is_integral_v<T>, T, double>;
+    const T* in = address<T>(x);
+    T* sums = address<T>(out);
+    for_column_tiles(axis, [&](int64_t from, int64_t /*to*/, int64_t columns) {
+      if (axis.inner == 1) {
+        Total total = 0;
+        for (int64_t i = from; i < from + axis.size; ++i) sums[i] = T(total += in[i]);
+        return;
+      }
+      Total totals[256] = {};
+      for (int64_t row = 0; row < axis.size; ++row, from += axis.inner)
+        for (int64_t j = 0; j < columns; ++j) sums[from + j] = T(totals[j] += in[from + j]);
+    });
+  });
+}
+
+}  // namespace reel::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace reel::cpu {
+HWY_EXPORT(reduce_any);
+HWY_EXPORT(arg_reduce_any);
+HWY_EXPORT(cumsum_any);
+
+void CpuBackend::reduce(Reducer reducer, const Tensor& out, const Tensor& x, Axis axis, double scale) {
+  HWY_DYNAMIC_DISPATCH(reduce_any)(reducer, out, x, axis, scale);
+}
+void CpuBackend::arg_reduce(Reducer reducer, const Tensor& indices, const Tensor& x, Axis axis) {
+  HWY_DYNAMIC_DISPATCH(arg_reduce_any)(reducer, indices, x, axis);
+}
+void CpuBackend::cumsum(const Tensor& out, const Tensor& x, Axis axis) {
+  HWY_DYNAMIC_DISPATCH(cumsum_any)(out, x, axis);
+}
+}  // namespace reel::cpu
+#endif
