@@ -1,4 +1,6 @@
 // The function is recorded once only to learn which older nodes it uses. One node then stands for all of it.
+#include "autograd/checkpoint.h"
+
 #include "autograd/rewind.h"
 #include "reel/core/autograd.h"
 #include "tensor/random_stream.h"
@@ -7,6 +9,13 @@
 namespace reel {
 namespace detail {
 namespace {
+
+constinit thread_local int reruns = 0;
+
+struct Rerun {
+  Rerun() { ++reruns; }
+  ~Rerun() { --reruns; }
+};
 
 struct Checkpoint final : Node {
   const char* name() const override { return "checkpoint"; }
@@ -22,7 +31,10 @@ struct Checkpoint final : Node {
     std::vector<Tensor> arguments;
     arguments.reserve(saved.size());
     for (size_t i = 0; i < saved.size(); ++i) arguments.push_back(context.saved(i));
-    const Tensor again = run(arguments);
+    const Tensor again = [&] {
+      const Rerun marked;
+      return run(arguments);
+    }();
     require(again.requires_grad() && again.shape() == shape,
             "checkpoint: the function gave another kind of result when it ran again");
     Rewind pass{.options = {.create_graph = is_grad_enabled()}, .nested = true};
@@ -39,6 +51,9 @@ struct Checkpoint final : Node {
 };
 
 }  // namespace
+
+bool is_recomputing() { return reruns > 0; }
+
 }  // namespace detail
 
 Tensor checkpoint(TensorFunction function, const std::vector<Tensor>& inputs) {

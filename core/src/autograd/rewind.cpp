@@ -49,7 +49,9 @@ class Walk {
       : pass_(pass),
         anomalies_(thread_state.detect_anomaly),
         fuses_(thread_state.fast_paths && !anomalies_ && !pass.options.create_graph),
-        grad_mode_(pass.options.create_graph) {}
+        grad_mode_(pass.options.create_graph) {
+    pass.has_gradient = [this](const Node& node) { return waiting_.contains(node.sequence); };
+  }
 
   void run(Node& root, Tensor gradient) {
     const bool plain =
@@ -149,7 +151,10 @@ class Walk {
             gradients.size(), last->inputs.size());
     const Context context(last, pass_.wanted);
     for (size_t i = 0; i < gradients.size(); ++i) {
-      if (!context.needs(i) || !gradients[i].defined()) continue;
+      if (!context.needs(i)) continue;
+      if (!gradients[i].defined())
+        fail("{}: backward gave no gradient for input {}, which needs one; return zeros, or detach that input",
+             last->name(), i);
       if (anomalies_) {
         const DetectAnomaly checking;
         watch.check(gradients[i]);
@@ -191,8 +196,9 @@ void Rewind::run(Node& root, Tensor gradient) {
 
 Node* Rewind::private_input(const Node& node) const {
   Node* input = node.inputs[0].get();
+  // Consumers that have run may have been released, and so are no longer counted.
   const bool is_private = input && !input->leaf && !input->released && !input->observed() && input->consumers == 1 &&
-                          !requested.contains(input);
+                          !requested.contains(input) && !has_gradient(*input);
   return is_private ? input : nullptr;
 }
 

@@ -22,6 +22,8 @@ struct Rewind {
   bool nested = false;
   /// The nodes that lead to a requested one; null if all count.
   const NodeSet* wanted = nullptr;
+  /// Whether some gradient has reached a node that is still to run. Set while the pass runs.
+  std::function<bool(const Node&)> has_gradient{};
 
   /// An undefined `gradient` is 1.
   void run(Node& root, Tensor gradient);

@@ -10,6 +10,8 @@
 
 namespace reel::composite {
 
+using detail::require_same_device;
+
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
 inline void require_floats(const char* op, const char* what, const Tensor& x) {
@@ -20,17 +22,10 @@ inline void require_integers(const char* op, const char* what, const Tensor& x) 
   require(!is_floating(x.dtype()) && x.dtype() != DType::Bool, "{}: {} must be integers, not {}", op, what, x.dtype());
 }
 
-/// An undefined `other` is on any device.
-inline void require_beside(const char* op, const Tensor& x, const Tensor& other) {
-  if (!other.defined()) return;
-  require(x.device() == other.device(), "{}: the tensors are on different devices, {} and {}; move one with to()", op,
-          x.device(), other.device());
-}
-
 /// An optional weight or bias with one value for each class or channel of x.
 inline void require_one_each(const char* op, const char* what, const Tensor& values, const Tensor& x, int64_t dim) {
   if (!values.defined()) return;
-  require_beside(op, x, values);
+  require_same_device(op, x, values);
   require_floats(op, what, values);
   require(values.shape() == Shape{x.size(dim)}, "{}: {} has shape {}, but an input of {} needs [{}]", op, what,
           values.shape(), x.shape(), x.size(dim));
@@ -64,17 +59,6 @@ inline Tensor along(const Tensor& values, const Tensor& x, int64_t dim) {
   Shape shape = values.shape();
   while (shape.size() < x.dim() - dim) shape.push_back(1);
   return values.reshape(shape);
-}
-
-inline bool is_channels_last(const Tensor& x) {
-  return x.dim() == 4 && !x.is_contiguous() && x.is_contiguous(Layout::ChannelsLast);
-}
-
-/// index_select that keeps images channels-last.
-inline Tensor take(const char* op, const Tensor& x, int64_t dim, const Tensor& index) {
-  if (!is_channels_last(x)) return detail::index_select_as(op, x, dim, index);
-  const Dims restore{0, 3, 1, 2};
-  return permute(detail::index_select_as(op, permute(x, {0, 2, 3, 1}), restore[dim], index), restore);
 }
 
 }  // namespace reel::composite

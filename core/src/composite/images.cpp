@@ -71,7 +71,7 @@ Tensor adaptive_windows(const char* op, const Tensor& x, int64_t dim, int64_t co
   const Tensor i = unsqueeze(positions(count, x), 1);
   const Tensor last = floor_divide((i + 1) * size - 1, count);
   const Tensor index = floor_divide(i * size, count) + positions(longest, x);
-  Tensor windows = unflatten(take(op, x, dim, flatten(minimum(index, last))), dim, {count, longest});
+  Tensor windows = unflatten(detail::index_select_as(op, x, dim, flatten(minimum(index, last))), dim, {count, longest});
   repeated = along(index > last, windows, dim);
   return windows;
 }
@@ -96,7 +96,9 @@ Tensor resize(const Tensor& x, int64_t dim, int64_t count, const InterpolateOpti
   const int64_t size = x.size(dim);
   if (count == size) return x;
   const double step = options.scale_factor ? 1 / *options.scale_factor : double(size) / double(count);
-  const auto pixels = [&](const Tensor& at) { return take("interpolate", x, dim, clamp_max(at, size - 1)); };
+  const auto pixels = [&](const Tensor& at) {
+    return detail::index_select_as("interpolate", x, dim, clamp_max(at, size - 1));
+  };
   // Positions are rounded as PyTorch rounds them, since that can decide which pixel is the nearest.
   if (options.mode == Interpolation::Nearest)
     return pixels((positions(count, x, DType::Float32) * step).to(DType::Int64));

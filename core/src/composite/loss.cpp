@@ -22,7 +22,7 @@ Tensor reduced(const Tensor& losses, Reduction reduction) {
 template <class Each>
 Tensor pairwise(const char* op, const Tensor& input, const Tensor& target, Reduction reduction, const Each& each) {
   require_floats(op, "the input", input);
-  require_beside(op, input, target);
+  require_same_device(op, input, target);
   require(input.shape() == target.shape(), "{}: the target has shape {}, but the input has {}; it is never broadcast",
           op, target.shape(), input.shape());
   const DType dtype = promote_types(input.dtype(), target.dtype()), wide = promote_types(dtype, DType::Float32);
@@ -32,7 +32,7 @@ Tensor pairwise(const char* op, const Tensor& input, const Tensor& target, Reduc
 /// Checks the scores and the weight, and gives the dimension of the classes.
 int64_t class_dim(const char* op, const Tensor& scores, const Tensor& target, const Tensor& weight) {
   require_floats(op, "the input", scores);
-  require_beside(op, scores, target);
+  require_same_device(op, scores, target);
   const int64_t dim = scores.dim() == 1 ? 0 : 1;
   require(scores.dim() > 0 && scores.size(dim) > 0, "{}: the input must be [N, C, ...] or [C], with classes, not {}",
           op, scores.shape());
@@ -133,8 +133,8 @@ Tensor huber_loss(const Tensor& input, const Tensor& target, const HuberOptions&
 
 Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target, const BceOptions& options) {
   constexpr const char* op = "binary_cross_entropy_with_logits";
-  require_beside(op, logits, options.weight);
-  require_beside(op, logits, options.pos_weight);
+  require_same_device(op, logits, options.weight);
+  require_same_device(op, logits, options.pos_weight);
   require_broadcasts(op, "a weight", options.weight, logits.shape());
   require_broadcasts(op, "a pos_weight", options.pos_weight, logits.shape());
   return pairwise(op, logits, target, options.reduction, [&](const Tensor& x, const Tensor& t) {

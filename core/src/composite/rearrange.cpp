@@ -21,8 +21,9 @@ struct Surround {
     return whole;
   }
   Tensor forward(Context& /*context*/, const Tensor& x) const {
-    Tensor out = backend::allocate(outer, x.dtype(), x.device(),
-                                   is_channels_last(x) ? Layout::ChannelsLast : Layout::Contiguous);
+    const bool channels_last = !x.is_contiguous() && x.is_contiguous(Layout::ChannelsLast);
+    Tensor out =
+        backend::allocate(outer, x.dtype(), x.device(), channels_last ? Layout::ChannelsLast : Layout::Contiguous);
     out.fill_(value);
     middle(out).copy_(x);
     return out;
@@ -49,8 +50,8 @@ Tensor pad_from_itself(Tensor x, int64_t dim, int64_t before, int64_t after, Pad
   require(std::max(before, after) <= most, "pad: this mode adds at most {} to each end of dimension {} of {}, not {}",
           most, dim, x.shape(), std::max(before, after));
   const Tensor i = positions(size + before + after, x) - before;
-  if (mode == PadMode::Reflect) return take("pad", x, dim, last - abs(last - abs(i)));
-  return take("pad", x, dim, mode == PadMode::Circular ? i % size : clamp(i, 0, last));
+  if (mode == PadMode::Reflect) return detail::index_select_as("pad", x, dim, last - abs(last - abs(i)));
+  return detail::index_select_as("pad", x, dim, mode == PadMode::Circular ? i % size : clamp(i, 0, last));
 }
 
 /// Each element's column less its row.
@@ -71,7 +72,7 @@ Tensor stack(const std::vector<Tensor>& tensors, int64_t dim) {
   for (const Tensor& x : tensors) {
     require(x.shape() == tensors[0].shape(), "stack: tensor {} has shape {}, but the first has {}", parts.size(),
             x.shape(), tensors[0].shape());
-    require_beside("stack", tensors[0], x);
+    require_same_device("stack", tensors[0], x);
     parts.push_back(unsqueeze(x, d));
   }
   return cat(parts, d);
@@ -105,7 +106,7 @@ Tensor pad(const Tensor& x, const std::vector<int64_t>& amounts, const PadOption
 Tensor flip(const Tensor& x, const Dims& dims) {
   Tensor y = x;
   for (const int64_t d : distinct_dims("flip", dims, x.dim()))
-    if (x.numel() > 1) y = take("flip", y, d, x.size(d) - 1 - positions(x.size(d), x));
+    if (x.numel() > 1) y = detail::index_select_as("flip", y, d, x.size(d) - 1 - positions(x.size(d), x));
   return fresh(y, x);
 }
 
@@ -149,7 +150,7 @@ Tensor triu(const Tensor& x, int64_t diagonal) { return where(diagonals("triu", 
 
 Tensor embedding(const Tensor& indices, const Tensor& weight, const EmbeddingOptions& options) {
   require_integers("embedding", "indices", indices);
-  require_beside("embedding", weight, indices);
+  require_same_device("embedding", weight, indices);
   require(weight.dim() == 2, "embedding: the weight must be [entries, width], not {}", weight.shape());
   const int64_t entries = weight.size(0);
   const Tensor flat = indices.reshape({indices.numel()}).to(DType::Int64);

@@ -72,12 +72,12 @@ Tensor norm(const Tensor& x, const NormOptions& options) {
 }
 
 bool equal(const Tensor& a, const Tensor& b) {
-  require_beside("equal", a, b);
+  require_same_device("equal", a, b);
   return a.shape() == b.shape() && all(a == b).item<bool>();
 }
 
 bool allclose(const Tensor& a, const Tensor& b, const CloseOptions& options) {
-  require_beside("allclose", a, b);
+  require_same_device("allclose", a, b);
   broadcast_shapes("allclose", a.shape(), b.shape());
   require(options.rtol >= 0 && options.atol >= 0, "allclose: rtol {} and atol {} must not be negative", options.rtol,
           options.atol);

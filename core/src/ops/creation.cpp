@@ -20,6 +20,15 @@ DType default_type(const Tensor& number) {
   return backend::is_literal(number) && is_floating(number.dtype()) ? DType::Float32 : number.dtype();
 }
 
+/// Between two literals. Large integers are subtracted before they are rounded.
+double distance(const Tensor& from, const Tensor& to) {
+  int64_t exact = 0;
+  if (from.dtype() == DType::Int64 && to.dtype() == DType::Int64 &&
+      !__builtin_sub_overflow(*backend::address<int64_t>(to), *backend::address<int64_t>(from), &exact))
+    return double(exact);
+  return detail::literal_value(to) - detail::literal_value(from);
+}
+
 Tensor random(const char* op, backend::Distribution distribution, const Shape& shape, const TensorOptions& options) {
   const detail::OpWatch watch(op);
   const DType dtype = options.dtype.value_or(DType::Float32);
@@ -68,10 +77,9 @@ Tensor arange(const Operand& start, const Operand& end, const Operand& step, con
   require(backend::is_literal(start) && backend::is_literal(end) && backend::is_literal(step),
           "arange: takes numbers, not tensors");
   const double from = detail::literal_value(start), to = detail::literal_value(end), by = detail::literal_value(step);
-  const double count = std::ceil((to - from) / by);
-  require(by != 0 && (to - from) / by >= 0 && count < 0x1p56, "arange: cannot go from {} to {} in steps of {}", from,
-          to, by);
   const bool real = is_floating(start.dtype()) || is_floating(end.dtype()) || is_floating(step.dtype());
+  const double steps = distance(start, end) / by, count = std::ceil(steps);
+  require(by != 0 && steps >= 0 && count < 0x1p56, "arange: cannot go from {} to {} in steps of {}", from, to, by);
   Tensor out = allocate_as({int64_t(count)}, {.dtype = real ? DType::Float64 : DType::Int64, .device = options.device});
   if (out.numel() > 0) backend::launch<&Backend::iota>("arange", out.device(), out);
   if (from != 0 || by != 1) out = addcmul(start, std::move(out), step);

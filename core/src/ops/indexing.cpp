@@ -70,7 +70,15 @@ struct Scatter {
     Gradients gradients{{}, {}, {}};
     if (context.needs(0)) gradients[0] = add ? g : scatter(g, dim, index, 0);
     if (context.needs(2)) gradients[2] = gather_as(name, g, dim, index);
+    if (context.needs(2) && !add) gradients[2] = where(survivors(g.shape(), index), gradients[2], 0);
     return gradients;
+  }
+  /// Where the source was not overwritten by a later value with the same index.
+  Tensor survivors(const Shape& shape, const Tensor& index) const {
+    const Shape along = Dims::filled(shape.size(), 1).with(dim, index.size(dim));
+    const Tensor turn = expand(reshape(arange(index.size(dim), index.options()), along), index.shape());
+    return gather_as(name, scatter_as(name, zeros(shape, index.options()), dim, index, turn, false), dim, index) ==
+           turn;
   }
 };
 

@@ -1,6 +1,7 @@
 // Layer, RMS and batch norm: one op on [rows, width].
 #include <limits>
 
+#include "autograd/checkpoint.h"
 #include "ops/internal.h"
 
 namespace reel {
@@ -91,6 +92,7 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
   require(x.dim() >= 2, "{}: expected an input [N, C, ...], not {}", op, x.impl().shape);
   require(running_mean.defined() == running_var.defined() && (options.training || running_mean.defined()),
           "{}: needs both running statistics, or, in training, neither", op);
+  if (options.training && running_mean.defined() && detail::is_recomputing()) return batch_norm(x, {}, {}, options);
   const Tensor last = movedim(detail::widen(x), 1, -1);
   auto per_channel = [&](const char* role, const Tensor& values) {
     return detail::as_vector(op, role, values, {x.size(1)}, last);
