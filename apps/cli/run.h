@@ -1,0 +1,22 @@
+// A run that is about to be trained: all that its flags came to.
+#pragma once
+
+#include "cli/setup.h"
+
+namespace reel::cli {
+
+struct Run {
+  Settings settings;
+  data::Splits data;
+  Device device;
+  RunFolder folder;  ///< locked
+};
+
+/// Checks the flags and opens the data before it touches any folder.
+Run start_run(const TrainFlags& flags);
+Run resume_run(const TrainFlags& flags);
+
+/// Such as "adam at 0.001, batch 50, 1,100 steps".
+std::string describe_recipe(const Settings& settings);
+
+}  // namespace reel::cli
