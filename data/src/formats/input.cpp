@@ -205,7 +205,7 @@ Tensor read_array(Input& input, const Stored& stored, std::span<const int64_t> s
   for (const int64_t size : sizes) shape.push_back(size);
   Tensor values;
   try {
-    values = empty(shape, {.dtype = dtype_for(stored).value()});
+    values = empty(shape, {.dtype = dtype_for(stored)});
   } catch (const std::exception&) {
     fail("{}: its header promises {} bytes, and there is not that much memory", input.name(), bytes);
   }

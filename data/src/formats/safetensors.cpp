@@ -123,7 +123,9 @@ void save(const StateDict& tensors, const std::string& path, const Metadata& met
     require(name != metadata_key, "cannot write {}: the format reserves the name '{}'", path, name);
   }
   // The widest first, so that every tensor is aligned for readers that map the file.
-  std::ranges::stable_sort(ordered, std::greater(), [](const auto& named) { return item_size(named.second.dtype()); });
+  std::ranges::sort(ordered, {}, [](const auto& named) {
+    return std::pair(-item_size(named.second.dtype()), std::string_view(named.first));
+  });
 
   Json json = Json::object();
   if (!metadata.empty()) json[metadata_key] = metadata;

@@ -56,7 +56,8 @@ struct PngWriter {
 Pixels decode_png(FILE* file, std::string name, const DecodeOptions& options) {
   const PngReader reader{
       png_create_read_struct(PNG_LIBPNG_VER_STRING, name.data(), throw_png_error, ignore_png_warning)};
-  const auto& [png, info] = reader;
+  png_structp png = reader.png;
+  png_infop info = reader.info;
   if (!info) throw std::bad_alloc();
   png_init_io(png, file);
   png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);  // ours come with a better message
@@ -170,7 +171,8 @@ std::string encode_png(const Tensor& image) {
   std::string name = "encode_png", bytes;
   const PngWriter writer{
       png_create_write_struct(PNG_LIBPNG_VER_STRING, name.data(), throw_png_error, ignore_png_warning)};
-  const auto& [png, info] = writer;
+  png_structp png = writer.png;
+  png_infop info = writer.info;
   if (!info) throw std::bad_alloc();
   const auto append = [](png_structp from, png_bytep data, size_t count) {
     static_cast<std::string*>(png_get_io_ptr(from))->append(data, data + count);

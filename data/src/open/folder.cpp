@@ -39,7 +39,7 @@ class Walk {
               limits::files);
       if (!entry->is_directory(ignored))
         folder.files.push_back(std::move(name));
-      else if (depth > 0 && std::ranges::count(ancestors_, fs::canonical(*entry, ignored)) == 0)  // links may loop
+      else if (depth > 0 && !(entry->is_symlink(ignored) && leads_back(fs::canonical(*entry, ignored))))
         folder.folders.push_back(list(*entry, depth - 1));
     }
     require(!error, "cannot read the folder {}: {}", folder.path, error.message());
@@ -50,6 +50,13 @@ class Walk {
   }
 
  private:
+  /// Whether a link's target holds a folder that is being listed.
+  bool leads_back(const fs::path& target) const {
+    return std::ranges::any_of(ancestors_, [&](const fs::path& listing) {
+      return std::mismatch(target.begin(), target.end(), listing.begin(), listing.end()).first == target.end();
+    });
+  }
+
   std::vector<fs::path> ancestors_;
   int64_t entries_ = 0;
 };

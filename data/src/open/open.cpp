@@ -259,8 +259,9 @@ Splits open(const std::string& path_or_name, const OpenOptions& options) {
 
   const Part& train = found[Split::Train];
   splits.classes = number_classes(found, train, options.classes);
-  require(splits.classes.size() > 1, "{}: all its images are of one class, '{}', and there is nothing to learn",
-          train.file, splits.classes[0]);
+  require(options.test_fraction == 1 || std::ranges::count(train.labels, train.labels[0]) < std::ssize(train.labels),
+          "{}: all its images are of one class, '{}', and there is nothing to learn", train.file,
+          splits.classes[train.labels[0]]);
   splits.train = labelled(train);
   if (found[Split::Test].images)
     splits.test = labelled(found[Split::Test]);

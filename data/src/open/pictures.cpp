@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <cstring>
 #include <future>
 
 #include "image/pixels.h"
@@ -54,15 +55,16 @@ struct Picture {
 class Survey {
  public:
   Survey(const Folder& top, const std::string& set, Found& found) : found_(found) {
-    const Folder& root = choose_set(unwrapped(top), set);
+    const Folder& root = *choose_set(unwrapped(top), set);
     if (is_divided_into_splits(root))
       add_splits(root);
     else
       add_classes(root, Split::Unnamed);
     for (std::vector<Picture>& part : parts) {
       // By name first, so that pictures numbered across the classes come back in their order.
-      std::ranges::stable_sort(part, [](const Picture& a, const Picture& b) {
-        return natural_less(a.path.substr(a.name_at), b.path.substr(b.name_at));
+      std::ranges::sort(part, [](const Picture& a, const Picture& b) {
+        const int by_name = strverscmp(&a.path[a.name_at], &b.path[b.name_at]);
+        return by_name != 0 ? by_name < 0 : a.path < b.path;
       });
     }
     if (!skipped_.empty())
@@ -73,13 +75,13 @@ class Survey {
   std::array<std::vector<Picture>, 4> parts;
 
  private:
-  static const Folder& choose_set(const Folder& folder, const std::string& set) {
+  static const Folder* choose_set(const Folder& folder, const std::string& set) {
     const auto inner = picture_folders(folder);
     const auto is_set = [](const Folder* one) { return is_divided_into_splits(unwrapped(*one)); };
-    if (is_divided_into_splits(folder) || (set.empty() && std::ranges::none_of(inner, is_set))) return folder;
+    if (is_divided_into_splits(folder) || (set.empty() && std::ranges::none_of(inner, is_set))) return &folder;
     std::vector<std::string> names;
     for (const Folder* one : inner) {
-      if (one->name == set) return unwrapped(*one);
+      if (one->name == set) return &unwrapped(*one);
       names.push_back(one->name);
     }
     ask_which_set(folder.path, set, names);

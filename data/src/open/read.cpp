@@ -118,9 +118,17 @@ std::vector<std::string> known_classes(const DataFile& file) {
 
 /// A table's labels are text. If all are numbers, they number the classes.
 void read_names_as_numbers(Found& found) {
-  for (const Part& part : found.parts)
-    if (!std::ranges::all_of(part.names, [](const std::string& name) { return parse_number(name).has_value(); }))
-      return;
+  int64_t labels = 0, words = 0;
+  std::string first_word;
+  for (const Part& part : found.parts) {
+    if (part.names.empty()) continue;
+    labels += std::ssize(part.labels);
+    for (const int64_t label : part.labels)
+      if (!parse_number(part.names[label]) && words++ == 0)
+        first_word = fmt::format("{}: it has the label '{}'", part.file, excerpt(part.names[label]));
+  }
+  if (20 * words > labels) return;
+  require(words == 0, "{}, but nearly all other labels are numbers; correct it", first_word);
   for (Part& part : found.parts) {
     if (part.names.empty()) continue;
     for (int64_t& label : part.labels) label = as_label(*parse_number(part.names[label]), part.file);

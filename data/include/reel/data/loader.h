@@ -65,7 +65,7 @@ class Loader {
    public:
     using value_type = Batch;
     using difference_type = std::ptrdiff_t;
-    const Batch& operator*() const { return batch_; }
+    Batch operator*() const { return batch_; }
     Iterator& operator++() {
       batch_ = {};
       if (left_-- > 0) batch_ = loader_->next();
