@@ -43,6 +43,7 @@ Tensor crop(const Tensor& x, int64_t dim, int64_t& before, int64_t& after) {
 
 Tensor pad_from_itself(Tensor x, int64_t dim, int64_t before, int64_t after, PadMode mode) {
   if (mode == PadMode::Circular) x = crop(x, dim, before, after);
+  if (before == 0 && after == 0) return x;
   const int64_t size = x.size(dim), last = size - 1;
   const int64_t most = mode == PadMode::Reflect ? last : mode == PadMode::Circular ? size : INT64_MAX;
   require(size > 0 && size + before + after >= 0, "pad: dimension {} of {} is too short to pad by ({}, {})", dim,
@@ -61,7 +62,9 @@ Tensor diagonals(const char* op, const Tensor& x) {
 }
 
 /// These ops promise a new tensor even when there was nothing to do.
-Tensor fresh(const Tensor& result, const Tensor& x) { return result.is_same(x) ? x.clone() : result; }
+Tensor fresh(const Tensor& result, const Tensor& x) {
+  return result.impl().storage.get() == x.impl().storage.get() ? result.clone() : result;
+}
 
 }  // namespace
 
@@ -96,11 +99,12 @@ Tensor pad(const Tensor& x, const std::vector<int64_t>& amounts, const PadOption
       y = crop(y, dim, before, after);
       corner[dim] = before;
       outer[dim] = before + y.size(dim) + after;
-    } else if (before != 0 || after != 0) {
+    } else {
       y = pad_from_itself(y, dim, before, after, options.mode);
     }
   }
-  return constant ? apply(Surround{y.shape(), outer, corner, options.value}, y) : fresh(y, x);
+  if (constant) return apply(Surround{y.shape(), outer, corner, options.value}, y);
+  return fresh(y, x);
 }
 
 Tensor flip(const Tensor& x, const Dims& dims) {

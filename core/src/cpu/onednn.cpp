@@ -35,6 +35,10 @@ struct Plan {
 
 Plan make_plan(Pass pass, const Shape& output, const Shape& image, const Shape& weight, bool has_bias,
                const ConvSpec& spec) {
+  // oneDNN 2.6 writes past its scratchpad in a strided 1x1 convolution of less than a vector of channels.
+  const bool strided_1x1 = weight[2] * weight[3] == 1 && spec.window.stride != Pair(1);
+  if (strided_1x1 && weight[1] % 16 != 0) return {};
+
   using Tag = memory::format_tag;
   auto floats = [](const memory::dims& sizes, Tag tag) { return memory::desc(sizes, memory::data_type::f32, tag); };
   auto both = [](Pair pair, int64_t less = 0) { return memory::dims{pair.h - less, pair.w - less}; };

@@ -82,6 +82,13 @@ int64_t pooled_size(int64_t size, int64_t span, int64_t stride, int64_t padding,
   return ceil_mode && (count - 1) * stride >= size + padding ? count - 1 : count;  // none may start in the padding
 }
 
+/// A dilation wider than the image can step right over it.
+bool every_window_has_a_pixel(int64_t size, int64_t count, int64_t stride, int64_t padding, int64_t dilation) {
+  for (int64_t i = 0; dilation > size && i < count && i * stride < padding; ++i)
+    if (dilation - 1 - (padding - i * stride - 1) % dilation >= size) return false;
+  return true;
+}
+
 }  // namespace
 
 Fused fuse_pool_gradient(const Rewind& pass, Node& node, const Tensor& gradient) {
@@ -119,6 +126,9 @@ Tensor max_pool2d(const Tensor& x, Pair kernel_size, const MaxPoolOptions& optio
   const Pair out{detail::pooled_size(size.h, span.h, w.stride.h, w.before.h, options.ceil_mode),
                  detail::pooled_size(size.w, span.w, w.stride.w, w.before.w, options.ceil_mode)};
   require(out.h > 0 && out.w > 0, "max_pool2d: a kernel that spans {} is larger than the image {}", span, size);
+  require(detail::every_window_has_a_pixel(size.h, out.h, w.stride.h, w.before.h, w.dilation.h) &&
+              detail::every_window_has_a_pixel(size.w, out.w, w.stride.w, w.before.w, w.dilation.w),
+          "max_pool2d: with dilation {}, a window misses the image {} and holds only padding", w.dilation, size);
   return apply(detail::MaxPool{detail::with_after(w, size, out), {x.size(0), x.size(1), out.h, out.w}}, x);
 }
 
