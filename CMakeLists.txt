@@ -26,9 +26,9 @@ foreach(folder ${folders})
   endif()
 endforeach()
 
-# What ./run builds: the command, and the back ends that it may load.
+# What ./run builds: the command, and the plug-ins that it may load.
 add_custom_target(reel_runnable)
-foreach(target reel_cli reel_cuda)
+foreach(target reel_cli reel_cuda reel_mpi reel_nccl)
   if(TARGET ${target})
     add_dependencies(reel_runnable ${target})
   endif()
