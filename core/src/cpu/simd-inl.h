@@ -80,6 +80,7 @@ HWY_INLINE double load(const double* from) { return *from; }
 HWY_INLINE void store(Floats value, float* to, Whole /*count*/ = {}) { hn::StoreU(value.raw, floats, to); }
 HWY_INLINE void store(double value, double* to, Whole /*count*/ = {}) { *to = value; }
 HWY_INLINE void store(IntVector value, int32_t* to, Whole /*count*/ = {}) { hn::StoreU(value, ints, to); }
+HWY_INLINE void store(int32_t value, int32_t* to, Whole /*count*/ = {}) { *to = value; }
 
 /// The first `count` lanes, or all if there are no more than that.
 template <class Vector, class T>
@@ -89,6 +90,7 @@ HWY_INLINE void store(Vector value, T* to, int64_t count) {
   store(value, spilled);
   const T* from = spilled;
   // Masked stores are slow on AMD's processors.
+#pragma GCC unroll 4
   for (int64_t part = lanes / 2; part > 0; part /= 2) {
     if ((count & part) == 0) continue;
     std::memcpy(to, from, part * sizeof(T));
@@ -104,6 +106,15 @@ HWY_INLINE V first(V value, Whole /*count*/, double /*rest*/ = 0) {
 }
 HWY_INLINE Floats first(Floats value, int64_t count, double rest = 0) {
   return where({hn::FirstN(floats, count)}, value, Floats(rest));
+}
+
+/// Calls step(0) to step(count - 1) without a loop, so that arrays of vectors stay in registers.
+template <int count, class Step>
+HWY_INLINE void unrolled(const Step& step) {
+  if constexpr (count > 0) {
+    unrolled<count - 1>(step);
+    step(std::integral_constant<int, count - 1>());
+  }
 }
 
 /// Calls step(i, count) along [0, n), a Pack<T> at a time. `count` is Whole, except at a ragged end.
