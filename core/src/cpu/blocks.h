@@ -72,6 +72,14 @@ struct SparseBlock {
   int64_t m, n;
   bool accumulate = true;
   const float* bias = nullptr;
+  /// Rows of n floats that will be needed soon. One is fetched for each row of a, while the sums keep the core busy.
+  const float* upcoming = nullptr;
+  int64_t upcoming_row = 0, upcoming_rows = 0;
+  void fetch(const float* first, int64_t stride, int64_t rows) {
+    upcoming = first;
+    upcoming_row = stride;
+    upcoming_rows = rows;
+  }
 };
 void multiply_sparse(const SparseBlock& block);
 /// An even cut of `columns` into slabs, 64 rows of which fit the first-level cache.

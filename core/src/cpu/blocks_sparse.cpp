@@ -16,6 +16,9 @@ HWY_FLATTEN void sparse_rows(const SparseBlock& from) {
   const SparseBlock block = from;
   const int64_t b_vector = packed ? lanes : block.b_vector, last = block.n - (vectors - 1) * lanes;
   for (int64_t i = 0; i < block.m; ++i) {
+    if (i < block.upcoming_rows)
+      unrolled<ceil_div(vectors * lanes, 16)>(
+          [&](int line) { __builtin_prefetch(block.upcoming + i * block.upcoming_row + 16 * line, 0, 2); });
     const uint64_t* masks = block.masks + i * block.mask_row;
     if (block.accumulate && block.words == 1 && masks[0] == 0) continue;
     float* c = block.c + i * block.c_row;

@@ -39,8 +39,25 @@ bool multiply_sparse_rows(const Product& p) {
           const int64_t n = std::min(width, columns.end - j), depth = std::min<int64_t>(64, p.k - 64 * word);
           copy_block(slab, width, p.b.from(64 * word, j), depth, n);
           if (!all_moderate(slab, depth * width)) right = false;  // 0 times infinity is not 0
-          multiply_sparse({p.c + i * p.n + j, p.n, p.a.from(i, 64 * word), masks + word, words, 1, slab, width, lanes,
-                           m, n, word > 0, word == 0 && p.bias ? p.bias + j : nullptr});
+          SparseBlock block{p.c + i * p.n + j,
+                            p.n,
+                            p.a.from(i, 64 * word),
+                            masks + word,
+                            words,
+                            1,
+                            slab,
+                            width,
+                            lanes,
+                            m,
+                            n,
+                            word > 0,
+                            word == 0 && p.bias ? p.bias + j : nullptr};
+          // Slabs cut across rows, where the processor cannot guess what comes next.
+          if (word == 0 && m > 64)
+            block.fetch(block.c + 4 * p.n, p.n, m - 4);
+          else if (word + 1 < words && p.b.column == 1)
+            block.fetch(p.b.from(64 * (word + 1), j).data, p.b.row, std::min<int64_t>(64, p.k - 64 * (word + 1)));
+          multiply_sparse(block);
         }
     }
   });

@@ -19,22 +19,28 @@ HWY_INLINE V without_subnormals(V value) {
   return where(abs(value) < V(std::numeric_limits<T>::min() * 1024), V(0), value);
 }
 
-template <UpdateRule rule, class T>
+/// The loop gets code of its own for the usual case: the first `usual` states, and no others.
+template <UpdateRule rule, int usual, class T>
 HWY_FLATTEN void update_range(const UpdateSlot& slot, int64_t begin, int64_t end, const UpdateScalars& scalars) {
   using V = Pack<T>;
   const UpdateFactors<V> factors(scalars);
   T* parameter = address<T>(slot.parameter);
   const T* gradient = address<T>(slot.gradient);
   T* const states[3] = {address<T>(slot.state[0]), address<T>(slot.state[1]), address<T>(slot.state[2])};
-  const bool has[3] = {states[0] != nullptr, states[1] != nullptr, states[2] != nullptr};
-  for_lanes<T>(end - begin, [&](int64_t offset, auto count) {
-    const int64_t i = begin + offset;
-    V state[3];
-    for (int k = 0; k < 3; ++k) state[k] = has[k] ? load(states[k] + i) : V(0);
-    store(updated<rule>(load(parameter + i), load(gradient + i), state, has, factors), parameter + i, count);
-    for (int k = 0; k < 3; ++k)
-      if (has[k]) store(without_subnormals<T>(state[k]), states[k] + i, count);
-  });
+  auto run = [&](const std::array<bool, 3> has) {
+    for_lanes<T>(end - begin, [&](int64_t offset, auto count) {
+      const int64_t i = begin + offset;
+      V state[3];
+      unrolled<3>([&](int k) { state[k] = has[k] ? load(states[k] + i) : V(0); });
+      store(updated<rule>(load(parameter + i), load(gradient + i), state, has.data(), factors), parameter + i, count);
+      unrolled<3>([&](int k) {
+        if (has[k]) store(without_subnormals<T>(state[k]), states[k] + i, count);
+      });
+    });
+  };
+  constexpr std::array common{usual > 0, usual > 1, false};
+  const std::array present{states[0] != nullptr, states[1] != nullptr, states[2] != nullptr};
+  present == common ? run(common) : run(present);
 }
 
 }  // namespace
@@ -48,7 +54,7 @@ void update_all(UpdateRule rule, std::span<const UpdateSlot> slots, const Update
   }
   with_real(slots[0].parameter.dtype(), [&]<class T>(T) {
     using enum UpdateRule;
-    constexpr std::array kernels{&update_range<Sgd, T>, &update_range<Adam, T>, &update_range<RmsProp, T>};
+    constexpr std::array kernels{&update_range<Sgd, 0, T>, &update_range<Adam, 2, T>, &update_range<RmsProp, 1, T>};
     const int parts = threads_for(total, 1);
     parallel(parts, [&](int part) {
       constexpr int64_t line = 16;
