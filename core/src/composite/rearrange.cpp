@@ -46,7 +46,7 @@ Tensor pad_from_itself(Tensor x, int64_t dim, int64_t before, int64_t after, Pad
   if (before == 0 && after == 0) return x;
   const int64_t size = x.size(dim), last = size - 1;
   const int64_t most = mode == PadMode::Reflect ? last : mode == PadMode::Circular ? size : INT64_MAX;
-  require(size > 0 && size + before + after >= 0, "pad: dimension {} of {} is too short to pad by ({}, {})", dim,
+  require(size > 0 && size + before + after > 0, "pad: dimension {} of {} is too short to pad by ({}, {})", dim,
           x.shape(), before, after);
   require(std::max(before, after) <= most, "pad: this mode adds at most {} to each end of dimension {} of {}, not {}",
           most, dim, x.shape(), std::max(before, after));
@@ -117,6 +117,7 @@ Tensor flip(const Tensor& x, const Dims& dims) {
 Tensor roll(const Tensor& x, const Dims& shifts, const Dims& dims) {
   if (dims.empty() && shifts.size() == 1) return roll(x.reshape({x.numel()}), shifts, 0).reshape(x.shape());
   require(!shifts.empty() && shifts.size() == dims.size(), "roll: shifts {} and dims {} do not pair up", shifts, dims);
+  require(x.dim() > 0, "roll: a scalar has no dimensions");
   Tensor y = x;
   for (int64_t i = 0; i < dims.size(); ++i) {
     const int64_t d = wrap_dim("roll", dims[i], x.dim());

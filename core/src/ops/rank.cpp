@@ -41,6 +41,7 @@ Tensor order(const char* op, const Tensor& x, int64_t dim, std::optional<int64_t
   const detail::OpWatch watch(op);
   const detail::ForwardMode plain;
   dim = wrap_dim(op, dim, x.dim());
+  require(x.dim() > 0 || count != 0, "{}: cannot take no values from a scalar", op);
   if (x.dim() == 0) return reshape(order(op, reshape(x, {1}), 0, count, descending), {});
   const int64_t size = x.size(dim), k = count.value_or(size);
   require(k >= 0 && k <= size, "{}: cannot take {} of the {} values along dimension {}", op, k, size, dim);
