@@ -18,7 +18,10 @@ function(reel_test area)
   endif()
   add_executable(test_${area} ${sources})
   reel_options(test_${area})
-  target_link_libraries(test_${area} PRIVATE reel_testing reel::reel)
+  target_link_libraries(test_${area} PRIVATE reel_testing)
+  if(NOT area MATCHES "^(core|ops)$") # these need only the core, and so build sooner
+    target_link_libraries(test_${area} PRIVATE reel::reel)
+  endif()
   add_test(NAME ${area} COMMAND test_${area})
   set_tests_properties(${area} PROPERTIES ENVIRONMENT REEL_TEST_DEVICE=cpu)
 
