@@ -1,0 +1,42 @@
+// The rule of max-pooling, which pool.cu and direct_conv.cu share.
+#pragma once
+
+#include "kernels/kernel.cuh"
+
+namespace reel::gpu {
+
+/// The maximum of a window so far.
+template <class T>
+struct Winner {
+  T value = -std::numeric_limits<T>::infinity();
+  int position = -1;
+
+  /// In row order: the first of equals wins, and NaN beats all.
+  __device__ void consider(T candidate, int at) {
+    if (position < 0 || candidate > value || is_nan(candidate)) {
+      value = candidate;
+      position = at;
+    }
+  }
+};
+
+/// Writes the first `count` maxima of neighbouring channels, and their switches if those are wanted.
+template <class S, class T, int length>
+__device__ void store_winners(S* out, int32_t* switches, int64_t offset, const Winner<T> (&winners)[length], bool relu,
+                              int64_t count) {
+  Run<S, length> maxima;
+  Run<int32_t, length> positions;
+#pragma unroll
+  for (int i = 0; i < length; ++i) {
+    const bool is_dead = winners[i].value <= 0;
+    maxima.at[i] = convert<S>(relu && is_dead ? T(0) : winners[i].value);
+    positions.at[i] = is_dead ? ~winners[i].position : winners[i].position;
+  }
+  store_some(out + offset, maxima, count);
+  if (switches) store_some(switches + offset, positions, count);
+}
+
+/// The position that a switch passes its gradient to; negative for none.
+__device__ inline int position_of(int32_t a_switch, bool relu) { return a_switch < 0 && !relu ? ~a_switch : a_switch; }
+
+}  // namespace reel::gpu
