@@ -114,6 +114,23 @@ void multiply_floats(Product p, Matrix a_layout, Matrix b_layout, bool fast_path
   });
 }
 
+/// A weight's gradient is small, and sums over a long batch. Each thread takes the examples that it has in its cache.
+void multiply_in_runs(const Product& p, Matrix a_layout, Matrix b_layout, int threads) {
+  const int64_t size = p.m * p.n, spaced = round_up(size, 16);
+  const Scratch<float> partial((threads - 1) * spaced);
+  parallel(threads, [&](int part) {
+    const Share run(p.k, part, threads);
+    multiply_floats({part == 0 ? p.c : partial + (part - 1) * spaced, p.a.from(0, run.begin), p.b.from(run.begin, 0),
+                     part == 0 ? p.bias : nullptr, p.m, p.n, run.end - run.begin},
+                    a_layout, b_layout, true);
+  });
+  parallel_for(size, threads / 2, [&](int64_t begin, int64_t end) {
+    for (int part = 1; part < threads; ++part)
+#pragma omp simd
+      for (int64_t i = begin; i < end; ++i) p.c[i] += partial[(part - 1) * spaced + i];
+  });
+}
+
 Strided strided(const float* data, Matrix layout) {
   return layout.column_major ? Strided{data, 1, layout.leading} : Strided{data, layout.leading, 1};
 }
@@ -132,8 +149,12 @@ void CpuBackend::matmul(const Tensor& out, const Tensor& a, const Tensor& b, con
         T* to = results + i * m * n;
         const T *x = left + i * strides(a)[0], *y = right + i * strides(b)[0];
         if constexpr (std::is_same_v<T, float>) {
-          multiply_floats({to, strided(x, a_layout), strided(y, b_layout), offsets, m, n, k}, a_layout, b_layout,
-                          fast_paths);
+          const Product p{to, strided(x, a_layout), strided(y, b_layout), offsets, m, n, k};
+          const int threads = threads_for(k, m * n / 16 + 1);
+          if (fast_paths && threads > 1 && p.a.row == 1 && p.b.column == 1 && k >= 2 * threads * std::min(m, n))
+            multiply_in_runs(p, a_layout, b_layout, threads);
+          else
+            multiply_floats(p, a_layout, b_layout, fast_paths);
         } else {
           for (int64_t row = 0; row < m; ++row)
             offsets ? std::copy_n(offsets, n, to + row * n) : std::fill_n(to + row * n, n, T(0));
