@@ -14,23 +14,38 @@ std::vector<Tensor> conv_block(uint64_t seed, int64_t most) {
     return values[randint(0, std::ssize(values), {}).item<int64_t>()];
   };
   const int64_t in = pick({1, 3, most}), out = pick({2, most, most + 1}), kernel = pick({1, 3, 3, 5});
-  // Small whole numbers add up exactly in any order, so both paths see the same ties and signs.
   const auto whole = [](const Shape& shape) { return randint(-3, 4, shape, on_device(DType::Float32)); };
-  const Tensor x = whole({pick({1, 3}), in, pick({9, 12, most + 6}), pick({9, 10})}).requires_grad_(pick({0, 1, 1}));
+  const Tensor x = whole({pick({1, 3}), in, pick({9, 12, most + 6}), pick({9, 10})});
+  if (const int64_t flaw = pick({0, 0, 0, 0, 1, 2})) x[-1][0][2][4].fill_(flaw == 1 ? inf : nan);
+  x.requires_grad_(pick({0, 1, 1}));
   const Tensor weight = whole({out, in, kernel, kernel}).requires_grad_();
   const Tensor bias = pick({0, 1}) ? whole({out}).requires_grad_() : Tensor();
-  const Tensor image = conv2d(x, weight, bias, {.stride = pick({1, 1, 1, 2}), .padding = pick({0, kernel / 2})});
-  const int64_t order = pick({0, 0, 1, 2}), interest = pick({0, 0, 0, 1, 2, 3, 4});
+  const ConvOptions sliding{.stride = pick({1, 1, 1, 2}), .padding = pick({0, kernel / 2})};
+  const MaxPoolOptions pooling{
+      .stride = pick({2, 2, 1}), .padding = pick({0, 0, 1}), .ceil_mode = pick({0, 0, 1}) == 1};
+  const int64_t window = pick({2, 2, 3}), order = pick({0, 0, 1, 2}), interest = pick({0, 0, 0, 1, 2, 3, 4});
+  const auto pool = [&](const Tensor& values) { return max_pool2d(values, window, pooling); };
 
-  const Tensor middle = order == 0 ? relu(image) : image;
-  Tensor y = max_pool2d(middle, pick({2, 2, 3}),
-                        {.stride = pick({2, 2, 1}), .padding = pick({0, 0, 1}), .ceil_mode = pick({0, 0, 1}) == 1});
-  if (order == 1) y = relu(y);
+  // Whole numbers add up exactly, but not in Winograd's transforms, which many channels bring in. There rounding
+  // decides ties and the sign of 0, so such places get no gradient.
+  const Tensor truth = [&] {
+    const PlainPaths plain;
+    const NoGrad no_grad;
+    return conv2d(x, weight, bias, sliding).to(DType::Float64);
+  }();
+  const Tensor dither = rand_like(truth) / 4, top = pool(truth);
+  const Tensor tied = (pool(truth + dither) + pool(truth - dither) - 2 * top > 1e-9) | (top == 0);
+  const auto upstream = [&](const Tensor& doubtful) {
+    return in > 4 ? masked_fill(whole(doubtful.shape()), doubtful, 0) : whole(doubtful.shape());
+  };
+
+  const Tensor image = conv2d(x, weight, bias, sliding), middle = order == 0 ? relu(image) : image;
+  const Tensor y = order == 1 ? relu(pool(middle)) : pool(middle);
   std::vector<Tensor> results{y}, wanted{weight};
   if (bias.defined()) wanted.push_back(bias);
   if (x.requires_grad()) wanted.push_back(x);
-  Tensor loss = sum(y * whole(y.shape()));
-  if (interest == 1) loss = loss + sum(middle * whole(middle.shape()));
+  Tensor loss = sum(y * upstream(tied));
+  if (interest == 1) loss = loss + sum(middle * upstream(truth == 0));
   if (interest == 2) wanted.push_back(image);
   if (interest == 3) middle.register_hook([&](const Tensor& g) { return results.emplace_back(g) * 2; });
   for (const Tensor& gradient : grad(loss, wanted, {.create_graph = interest == 4})) results.push_back(gradient);
@@ -47,7 +62,8 @@ void check_against_plain_paths(uint64_t seeds, int64_t most) {
     REQUIRE(fast.size() == expected.size());
     for (size_t i = 0; i < fast.size(); ++i) {
       INFO("result " << i);
-      CHECK(close(fast[i], expected[i], {.atol = 1e-5 * (1 + max(abs(expected[i])).item<double>())}));
+      const auto largest = max(where(isfinite(expected[i]), abs(expected[i]), 1)).item<double>();
+      CHECK(close(fast[i], expected[i], {.atol = 1e-5 * (1 + largest)}));
     }
   }
 }
