@@ -1,6 +1,7 @@
 // The CPU's fast paths against float64, which takes none of them, on each instruction set that this machine has.
 #include <hwy/targets.h>
 
+#include <algorithm>
 #include <cmath>
 #include <cstdlib>
 #include <random>
@@ -155,6 +156,11 @@ TEST_CASE("a convolution that was put off sees its inputs as they were") {
   CHECK(test::identical(rectified, ones({2, 4, 4, 4})));
   plain.fill_(-1);
   CHECK(test::identical(both, full({2, 4, 4, 4}, 9.0)));
+
+  const std::span<float> pixels = x.mutable_data<float>();
+  const Tensor of_zeros = conv2d(x, weight);
+  std::ranges::fill(pixels, 1.0F);
+  CHECK(test::identical(of_zeros, zeros({2, 4, 4, 4})));
 }
 
 TEST_CASE("vector maths equals float64 over the whole range") {

@@ -189,7 +189,7 @@ Node& root_of(const char* op, const Tensor& output, const Tensor& gradient) {
 
 }  // namespace
 
-void Rewind::run(Node& root, Tensor gradient) {
+void Rewind::run(Node& root, const Tensor& gradient) {
   const auto alive = Ref<Node>::share(&root);
   Walk(*this).run(root, gradient.defined() ? gradient.to(root.dtype) : gradient);
 }

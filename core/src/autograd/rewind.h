@@ -26,7 +26,7 @@ struct Rewind {
   std::function<bool(const Node&)> has_gradient{};
 
   /// An undefined `gradient` is 1.
-  void run(Node& root, Tensor gradient);
+  void run(Node& root, const Tensor& gradient);
   /// The node that made the first input of `node`, if nobody else can see its gradient; else null.
   Node* private_input(const Node& node) const;
 };

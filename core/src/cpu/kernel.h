@@ -67,7 +67,7 @@ class Scratch {
 /// Calls work(T()) with the C++ type of a real, or of a wide, dtype.
 template <class Work>
 void with_real(DType dtype, const Work& work) {
-  dtype == DType::Float32 ? work(float()) : work(double());
+  dtype == DType::Float32 ? work(0.0F) : work(0.0);
 }
 template <class Work>
 void with_wide(DType dtype, const Work& work) {

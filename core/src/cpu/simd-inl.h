@@ -36,7 +36,7 @@ struct Mask {
 template <class T>
 using Pack = std::conditional_t<std::is_same_v<T, float>, Floats, T>;
 template <class T>
-constexpr int64_t lanes_of = sizeof(Pack<T>) / sizeof(T);
+constexpr int64_t lanes_of = std::is_same_v<T, float> ? hn::MaxLanes(floats) : 1;
 constexpr int64_t lanes = lanes_of<float>;
 
 HWY_INLINE Floats operator+(Floats a, Floats b) { return hn::Add(a.raw, b.raw); }

@@ -95,6 +95,7 @@ std::span<const std::byte> Tensor::bytes(Layout layout) const& { return detail::
 std::span<std::byte> Tensor::mutable_bytes(Layout layout) const& {
   const std::span<std::byte> memory = detail::host_memory(*this, layout);
   backend::prepare_write("mutable_data", *this);
+  impl().storage->exposed = true;
   return memory;
 }
 

@@ -13,7 +13,7 @@ using Operands = std::span<const Tensor* const>;
 struct Derivative {
   bool defined = false, has_kernel = false;
   unsigned reads = 0;
-  Operand (*on_tensors)(Operand, const maths::At<Operand>&) = nullptr;
+  Operand (*on_tensors)(const Operand&, const maths::At<Operand>&) = nullptr;
 };
 
 struct FunctionFacts {
@@ -168,7 +168,7 @@ void refuse_bool(const char* op, const Tensor& x) {
   require(x.dtype() != DType::Bool, "{}: not defined for bool; use the logical ops, or convert with to()", op);
 }
 
-const Tensor& only_bool(const char* op, const Tensor& x) {
+Tensor only_bool(const char* op, const Tensor& x) {
   require(x.dtype() == DType::Bool, "{}: expected a bool tensor, not {}", op, x.dtype());
   return x;
 }

@@ -96,8 +96,10 @@ void run_where(Matches matches) {
 
 }  // namespace
 
-Tensor defer(const ConvWork& work) {
+Tensor defer(ConvWork work) {
   if (work.shape.product() * item_size(work.x.dtype()) <= Storage::tiny_bytes) return run_now(work);
+  for (Tensor* read : {&work.x, &work.weight, &work.bias})
+    if (read->defined() && read->impl().storage->exposed) *read = read->clone();
   backend::address(work.x);  // or a deep net would become a deep recursion
   Tensor result = allocate_hollow(work.shape, work.x.dtype(), work.x.device());
   auto deferred = std::make_unique<Deferred>(work, *result.impl().storage);

@@ -20,7 +20,7 @@ struct ConvWork {
 Tensor run_now(const ConvWork& work);
 
 /// The tensor that `work` will fill.
-Tensor defer(const ConvWork& work);
+Tensor defer(ConvWork work);
 /// The work that `tensor` waits for, unless it is some other view of that result.
 std::optional<ConvWork> deferred_work(const Tensor& tensor);
 

@@ -6,7 +6,7 @@ struct Part {
   using Reads = ::reel::backend::reads::Reads;
 
   template <class V>
-  REEL_HOST_DEVICE static constexpr V derivative(V g, const At<V>& at) {
+  REEL_HOST_DEVICE static constexpr V derivative(const V& g, const At<V>& at) {
     if constexpr (part == 1) return Function::da(g, at);
     if constexpr (part == 2) return Function::db(g, at);
     if constexpr (part == 3) return Function::dc(g, at);

@@ -8,6 +8,7 @@
 // read. `where` evaluates both arms, so an arm that is not taken must still be finite or second derivatives turn NaN.
 // Constants are written V(2): a bare double would turn float code double.
 
+// NOLINTBEGIN(performance-unnecessary-value-param): V is mostly a register
 #ifndef REEL_MATHS
 #define REEL_MATHS   \
   template <class V> \
@@ -203,11 +204,11 @@ struct Log1p : Real<1> {
 };
 struct Log2 : Real<1> {
   REEL_MATHS value(V a) { return log2(a); }
-  REEL_MATHS da(V g, const At<V>& at) { return g / (at.a * V(0.6931471805599453)); }  // NOLINT(*-use-std-numbers)
+  REEL_MATHS da(V g, const At<V>& at) { return g / (at.a * V(0.6931471805599453)); }
 };
 struct Log10 : Real<1> {
   REEL_MATHS value(V a) { return log10(a); }
-  REEL_MATHS da(V g, const At<V>& at) { return g / (at.a * V(2.302585092994046)); }  // NOLINT(*-use-std-numbers)
+  REEL_MATHS da(V g, const At<V>& at) { return g / (at.a * V(2.302585092994046)); }
 };
 struct Sin : Real<1> {
   REEL_MATHS value(V a) { return sin(a); }
@@ -343,3 +344,4 @@ using Functions =
                  Log, Log1p, Log2, Log10, Sin, Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Erf, Floor, Ceil, Trunc, Round,
                  Relu, LeakyRelu, Elu, Sigmoid, Tanh, Silu, Gelu, GeluTanh, Softplus, Equal, NotEqual, Less, LessEqual,
                  And, Or, Xor, IsNan, IsFinite, IsInf>;
+// NOLINTEND(performance-unnecessary-value-param)

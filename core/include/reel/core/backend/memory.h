@@ -17,7 +17,7 @@ T* address(const Tensor& tensor) {
   const detail::TensorImpl& impl = tensor.impl();
   void* base = impl.storage->data.load(std::memory_order_acquire);
   if (!base) base = materialize(*impl.storage);
-  return static_cast<T*>(static_cast<void*>(static_cast<std::byte*>(base) + impl.offset * item_size(impl.dtype)));
+  return reinterpret_cast<T*>(static_cast<std::byte*>(base) + impl.offset * item_size(impl.dtype));
 }
 
 inline const Dims& strides(const Tensor& tensor) { return tensor.impl().strides; }

@@ -20,6 +20,7 @@ struct Storage : Counted {
   int64_t bytes = 0;
   Device device;
   bool reshape_copy = false;  ///< a write here would not reach the tensor that was reshaped
+  bool exposed = false;       ///< a user has a pointer to write through, at times that we cannot see
   static constexpr int64_t tiny_bytes = 64;
   /// The values of a tiny CPU tensor, and room for a vector load to run past them.
   alignas(16) std::array<std::byte, 2 * tiny_bytes> tiny;
