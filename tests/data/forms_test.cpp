@@ -207,6 +207,13 @@ TEST_CASE("CSV in every form") {
   check_form("tabs", csv_files({.separator = "\t", .label = "{}.0", .pixel = "{:.1f}"}));
   check_form("np.savetxt", csv_files({.separator = " ", .pixel = "{:.18e}", .scale = 1.0 / 255}));
   check_form("four decimals", csv_files({.pixel = "{:.4f}", .scale = 1.0 / 255}));
+  check_form("an extra column",
+             csv_files({.before = "label,file name," + pixel_names() + "\n", .label = "{0},\"a, {0}.png\""}));
+  const auto by_column = [](const Digits& digits) {
+    return csv({transpose(digits.images, 1, 2), digits.labels}, {.before = "label," + pixel_names("{2}x{1}") + "\n"});
+  };
+  check_form("columns in another order",
+             {{"train.csv", by_column(train_digits())}, {"test.csv", by_column(test_digits())}});
   check_form("named classes", csv_files({.label = "digit {}"}));
   check_form("packed", {{"train.csv.gz", gzip(csv(train_digits()))}, {"test.CSV", csv(test_digits())}});
   Files commas = csv_files({.separator = ";", .pixel = "{:.6f}", .scale = 1.0 / 255});

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <cstring>
+#include <set>
 
 #include "formats/formats.h"
 #include "reel/core/ops/creation.h"
@@ -113,8 +114,8 @@ bool is_square(int64_t count) {
 /// The separator that splits a line into a row of the table; 0 if none does.
 char separator_of(std::string_view line) {
   for (const char separator : {'\t', ';', '|', ',', ' '}) {  // a comma may be decimal, and spaces may pad
-    int64_t filled = 0;
-    for (const char* at = line.data(); at;) {
+    int64_t filled = 0, seen = 0;
+    for (const char* at = line.data(); at && ++seen < 100 * fewest_pixels;) {
       const std::string field = take_field(at, separator);
       if ((separator == ' ' ? has_digit(field) : !field.empty()) && ++filled == fewest_pixels) return separator;
     }
@@ -157,8 +158,27 @@ enum class Column : uint8_t { Pixel, Label, Ignored };
 struct Columns {
   std::vector<Column> kinds;
   int64_t pixels = 0;
-  bool label_guessed = false;  ///< nothing names the label's column, so it is the first or the last
+  std::vector<int64_t> order{};  ///< which of the pixel columns holds each pixel; empty if they are in order
+  bool label_guessed = false;    ///< nothing names the label's column, so it is the first or the last
 };
+
+/// Columns named alike but for their numbers (pixel7, 2x14) are placed by those: sorting by name shuffles them.
+std::vector<int64_t> pixel_order(const Fields& header, const std::vector<Column>& kinds) {
+  std::vector<std::pair<std::string, int64_t>> names;
+  std::set<std::string> patterns;
+  for (size_t i = 0; i < header.size(); ++i) {
+    if (kinds[i] != Column::Pixel) continue;
+    std::string pattern = names.emplace_back(header[i], names.size()).first;
+    std::erase_if(pattern, [](char letter) { return letter >= '0' && letter <= '9'; });
+    patterns.insert(pattern);
+  }
+  const auto before = [](const auto& a, const auto& b) { return strverscmp(a.first.c_str(), b.first.c_str()) < 0; };
+  if (patterns.size() > 1 || std::ranges::is_sorted(names, before)) return {};
+  std::ranges::sort(names, before);
+  std::vector<int64_t> order(names.size());
+  std::ranges::transform(names, order.begin(), [](const auto& name) { return name.second; });
+  return order;
+}
 
 Columns plan_columns(const Lines& lines, const Fields& first, bool header, bool label_last) {
   Columns columns{std::vector(first.size(), Column::Pixel)};
@@ -178,6 +198,11 @@ Columns plan_columns(const Lines& lines, const Fields& first, bool header, bool 
     columns.kinds[rest[0]] = Column::Ignored;
     rest.erase(rest.begin());
   }
+  const auto numbered = [&](size_t i) { return has_digit(first[i]); };
+  if (labelled && is_square(std::ranges::count_if(rest, numbered))) {  // the others hold file names or remarks
+    for (const size_t i : rest) columns.kinds[i] = numbered(i) ? Column::Pixel : Column::Ignored;
+    std::erase_if(rest, std::not_fn(numbered));
+  }
   columns.pixels = std::ssize(rest);
   if (!labelled && is_square(columns.pixels - 1)) {
     const auto stands_out = [&](size_t i) { return header ? !has_digit(first[i]) : !parse_number(first[i]); };
@@ -189,6 +214,7 @@ Columns plan_columns(const Lines& lines, const Fields& first, bool header, bool 
   if (!is_square(columns.pixels))
     lines.reject(
         fmt::format("its {} columns are not a label and the pixels of a square grey image, such as 784", first.size()));
+  if (header) columns.order = pixel_order(first, columns.kinds);
   return columns;
 }
 
@@ -291,6 +317,8 @@ class Rows {
   }
 
   void store(bool all_bytes) {
+    if (!columns_.order.empty())
+      std::ranges::transform(columns_.order, row_.begin(), [written = row_](int64_t i) { return written[i]; });
     if (!all_bytes && !floats_) {
       const Tensor earlier = spool_.drain({count_, columns_.pixels}, DType::UInt8).to(DType::Float32);
       if (count_ > 0) spool_.append(earlier.bytes().data(), earlier.bytes().size());
