@@ -12,7 +12,9 @@ target_include_directories(reel_core SYSTEM PRIVATE ${DNNL_INCLUDE_DIR} ${RANDOM
 target_link_libraries(reel_core PUBLIC fmt::fmt PRIVATE hwy::hwy hwy::hwy_contrib nlohmann_json::nlohmann_json OpenMP::OpenMP_CXX
                                                         ${DNNL_LIBRARY} ${CMAKE_DL_LIBS})
 
-target_compile_definitions(reel_core PRIVATE $<$<BOOL:${REEL_SANITIZE}>:REEL_SANITIZED>)
+if(REEL_SANITIZE)
+  target_compile_definitions(reel_core PRIVATE REEL_SANITIZED)
+endif()
 
 # Integers wrap, as in PyTorch. Kernels are built for AVX-512, AVX2, NEON and plain scalars: SVE's and RISC-V's vectors
 # cannot be members of a struct, and the other targets would only lengthen the build.
