@@ -69,6 +69,11 @@ struct DemoFlags : Flags {
 };
 void demo(const DemoFlags& flags);
 
+struct BenchFlags : Flags {
+  std::string filter, chart, serve;
+};
+void benchmark(const BenchFlags& flags);
+
 void list_devices(const Flags& flags);
 
 }  // namespace reel::cli

@@ -309,6 +309,27 @@ Examples:
   });
 }
 
+void add_bench(CLI::App& app) {
+  auto& flags = flags_of<BenchFlags>();
+  Command command(
+      app, "bench", "Time training steps, inference and every op, on each device",
+      R"(Rows have names such as step/cnn/50 and op/exp/large. The groups are step, infer, open, stream, overhead, op, and
+train, which runs only if the filter names it. apps/bench/compare.py times the same rows in PyTorch, LibTorch and JAX.
+
+Examples:
+  reel bench --filter step --chart steps.svg
+  reel bench --device cpu --filter cnn/50,mlp --json
+  reel bench --filter train --data mnist)");
+  command.value("--filter", flags.filter, "TEXT", not_empty(), "Only rows whose names hold this; commas part several");
+  command.value("--data", flags.data, "PATH|NAME", not_empty(),
+                "The images; default MNIST if it is here, else the sample");
+  command.machine(flags, "every device");
+  command.value("--chart", flags.chart, "FILE", not_empty(), "Also draw the times, as SVG");
+  command.value("--serve", flags.serve, "DIR", not_empty(), "For compare.py: take its orders, and put inputs there");
+  command.json(flags);
+  command.app.callback([&flags] { benchmark(flags); });
+}
+
 void add_devices(CLI::App& app) {
   auto& flags = flags_of<Flags>();
   Command command(app, "devices", "List the CPU and the GPUs, or say why no GPU can be used",
@@ -358,6 +379,7 @@ int run(int argc, char** argv) {
   add_predict(app);
   add_data(app);
   add_demo(app);
+  add_bench(app);
   add_devices(app);
 
   const auto misused = [&](const std::string& fault) {
