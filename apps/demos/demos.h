@@ -46,7 +46,7 @@ struct PlaygroundOptions {
   double lr = 0.03;
   double noise = 0.1;  ///< standard deviation of the jitter; the points span about [-5, 5]
   double l2 = 0;
-  int64_t steps = 500;
+  int64_t steps = 1000;
 };
 inline const std::vector<std::string> playground_data = {"circle", "xor", "blobs", "spiral"};
 inline const std::vector<std::string> playground_activations = {"tanh", "relu", "sigmoid", "linear"};

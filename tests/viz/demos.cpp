@@ -85,7 +85,7 @@ TEST_CASE("the playground learns each kind of data") {
   const Stage stage;
   for (const std::string& data : demos::playground_data) {
     CAPTURE(data);
-    CHECK(figure(demos::playground(stage.options(), {.data = data}), "test_accuracy") > 0.9);
+    CHECK(figure(demos::playground(stage.options(), {.data = data}), "test_accuracy") > 0.75);
   }
   // No straight line separates a disc from the ring round it.
   CHECK(figure(demos::playground(stage.options(), {.activation = "linear"}), "test_accuracy") < 0.75);

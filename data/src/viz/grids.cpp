@@ -74,7 +74,9 @@ Figure heat_map(const Tensor& matrix, const HeatMapOptions& options) {
                                           : std::max(32.0, std::round(widest(texts, value_size)) + 8);
   const double cell_height = texts.empty() ? std::min(30.0, 560.0 / double(rows)) : 30;
 
-  const bool slanted = widest(column_names) > cell_width - 2;
+  // Where cells are smaller than a line of text, only some are named.
+  const auto row_step = int64_t(std::ceil(16 / cell_height)), column_step = int64_t(std::ceil(28 / cell_width));
+  const bool slanted = widest(column_names) > double(column_step) * cell_width - 2;
   const double names_height = slanted ? 0.75 * widest(column_names) + 20 : 24;
   const double names_width = std::max(widest(row_names) + 6, slanted ? 0.75 * text_width(column_names[0]) : 0);
   const Box area{std::round(names_width) + margin + (options.y_label.empty() ? 0 : 18),
@@ -91,10 +93,9 @@ Figure heat_map(const Tensor& matrix, const HeatMapOptions& options) {
     const char* color = texts[i] == "0" ? "#aaa" : "#111";
     body += svg_text(x_of(i % columns), y_of(i / columns), texts[i], {.color = color, .size = value_size});
   }
-  // Where cells are smaller than a line of text, only some are named.
-  for (int64_t row = 0; row < rows; row += int64_t(std::ceil(16 / cell_height)))
+  for (int64_t row = 0; row < rows; row += row_step)
     body += svg_text(area.x - 6, y_of(row), row_names[row], {.anchor = "end"});
-  for (int64_t column = 0; column < columns; column += int64_t(std::ceil(20 / cell_width)))
+  for (int64_t column = 0; column < columns; column += column_step)
     body += svg_text(x_of(column), bottom + 12, column_names[column],
                      slanted ? TextStyle{.anchor = "end", .angle = -45} : TextStyle{});
   body += svg_text(area.x + area.width / 2, bottom + names_height + 8, options.x_label);

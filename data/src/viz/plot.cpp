@@ -59,7 +59,7 @@ class Axis {
     if (!log_) return round_numbers(range_, count);
     const double decades = range_.high - range_.low;
     if (decades < 1) return round_numbers({std::pow(10.0, range_.low), std::pow(10.0, range_.high)}, count);
-    const bool between = 3 * decades <= std::max(count, 7.0);
+    const bool between = 3 * decades <= std::max(count, 9.0);
     std::vector<double> ticks;
     for (const double exponent : round_numbers({range_.low - 1, range_.high}, between ? 1e3 : count, 1)) {
       for (const double factor : {1, 2, 5}) {
@@ -171,7 +171,7 @@ Figure Plot::figure() const {
   for (const Series& series : series_) {
     const auto& [label, color, dashed] = series.options;
     if (label.empty()) continue;
-    const double entry_width = 30 + text_width(label);
+    const double entry_width = 36 + text_width(label);
     if (key.x > left && key.x + entry_width > width) key = {left, key.y + 18};
     const double y = key.y + 9;
     const auto sample =

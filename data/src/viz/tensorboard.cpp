@@ -10,6 +10,7 @@
 #include <cstring>
 #include <filesystem>
 #include <protozero/pbf_writer.hpp>
+#include <ranges>
 #include <set>
 
 #include "reel/core/autograd.h"
@@ -60,28 +61,40 @@ double wall_time() {
   return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
 }
 
-void write_histogram(Message message, const std::vector<double>& numbers) {
-  const auto [least, most] = std::minmax_element(numbers.begin(), numbers.end());
-  const double low = *least, high = *most;
-  // Halves, since the whole span may overflow.
-  const double half_span = high / 2 - low / 2;
-  const size_t count = half_span > 1e-300 ? 64 : 1;
-  const double buckets_per_half = count > 1 ? double(count) / half_span : 0;
-  std::vector<double> limits(count), buckets(count);
-  for (size_t i = 0; i < count; ++i) limits[i] = std::lerp(low, high, double(i + 1) / double(count));
-  double total = 0, squares = 0;
+/// The HistogramProto of the finite numbers; empty if there are none.
+template <class T>
+std::string histogram_of(const Tensor& values) {
+  const Tensor on_host = values.detach().to(Device::cpu()).to(dtype_of<T>()).contiguous();
+  auto numbers = on_host.data<T>() | std::views::filter([](T number) { return std::isfinite(number); });
+  double low = HUGE_VAL, high = -HUGE_VAL, total = 0, squares = 0;
+  int64_t count = 0;
   for (const double number : numbers) {
-    buckets[std::min(count - 1, size_t(int((number / 2 - low / 2) * buckets_per_half)))] += 1;
+    low = std::min(low, number);
+    high = std::max(high, number);
     total += number;
     squares += number * number;
+    ++count;
   }
+  if (count == 0) return {};
+
+  // Halves, since the whole span may overflow.
+  const double half_span = high / 2 - low / 2;
+  const int size = half_span > 1e-300 ? 64 : 1;
+  const double buckets_per_half = size > 1 ? size / half_span : 0;
+  std::vector<double> limits(size), buckets(size);
+  for (int i = 0; i < size; ++i) limits[i] = std::lerp(low, high, (i + 1.0) / size);
+  for (const double number : numbers) buckets[std::min(size - 1, int((number / 2 - low / 2) * buckets_per_half))] += 1;
+
+  std::string bytes;
+  Message message(bytes);
   message.add_double(histogram::Min, low);
   message.add_double(histogram::Max, high);
-  message.add_double(histogram::Count, double(numbers.size()));
+  message.add_double(histogram::Count, double(count));
   message.add_double(histogram::Sum, total);
   message.add_double(histogram::SumSquares, squares);
   message.add_packed_double(histogram::Limits, limits.begin(), limits.end());
   message.add_packed_double(histogram::Buckets, buckets.begin(), buckets.end());
+  return bytes;
 }
 
 /// TensorBoard nests nodes by the slashes in their names, and needs each name once.
@@ -228,10 +241,10 @@ void SummaryWriter::add_scalar(const std::string& tag, const Tensor& value, int6
 }
 
 void SummaryWriter::add_histogram(const std::string& tag, const Tensor& values, int64_t step) {
-  std::vector<double> numbers = values.to_vector<double>();
-  std::erase_if(numbers, [](double number) { return !std::isfinite(number); });
-  if (numbers.empty()) return;
-  log_->add_value(tag, step, [&](Message& entry) { write_histogram({entry, value::Histogram}, numbers); });
+  // Float32 weights on the CPU, the large and usual case, are read where they lie.
+  const std::string bytes =
+      values.dtype() == DType::Float32 ? histogram_of<float>(values) : histogram_of<double>(values);
+  if (!bytes.empty()) log_->add_value(tag, step, [&](Message& entry) { entry.add_message(value::Histogram, bytes); });
 }
 
 void SummaryWriter::add_image(const std::string& tag, const Tensor& image, int64_t step) {
