@@ -7,7 +7,10 @@ namespace {
 template <class Work>
 void with_bits_of(DType dtype, const Work& work) {
   const int64_t size = item_size(dtype);
-  size == 1 ? work(uint8_t()) : size == 2 ? work(uint16_t()) : size == 4 ? work(uint32_t()) : work(uint64_t());
+  if (size == 1) return work(uint8_t{0});
+  if (size == 2) return work(uint16_t{0});
+  if (size == 4) return work(uint32_t{0});
+  work(uint64_t{0});
 }
 
 /// Calls move(walked element, indexed element) for every element of `index`. Threads share a dimension other than
