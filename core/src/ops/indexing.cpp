@@ -134,6 +134,7 @@ Tensor gather_as(const char* op, const Tensor& x, int64_t dim, const Tensor& ind
 Tensor index_select_as(const char* op, const Tensor& x, int64_t dim, const Tensor& index) {
   require(index.dim() <= 1, "{}: the index must be a list, not of shape {}", op, index.impl().shape);
   require_same_device(op, x, index);
+  require(x.dim() > 0 || index.numel() == 1, "{}: a scalar takes one index, not {}", op, index.numel());
   if (x.dim() == 0) return reshape(gather_as(op, x, dim, index), {});
   dim = wrap_dim(op, dim, x.dim());
   const Tensor list = at_least_1d(as_indices(op, index));

@@ -105,7 +105,7 @@ def pools(rank, largest):
 
 def without_blank_windows(pool):
     def call(x, kernel, **options):
-        if pool(torch.zeros(x.shape), kernel, **options).isinf().any():
+        if pool(torch.zeros([max(n, 1) for n in x.shape]), kernel, **options).isinf().any():
             raise ValueError
         return pool(x, kernel, **options)
 
@@ -170,6 +170,8 @@ def group_norms(d):
 
 def batch_norms(d):
     x, training = d.tensor(d.shape(2)), d.flag()
+    if training and d.kind == "special":  # whether the mean of an infinity is NaN depends on the order of summing
+        x = x.masked_fill(x.isinf(), math.nan)
     shape, tracked = [x.size(1)], not training or d.chance()
     first = {"x": x, "m": d.tensor(shape) if tracked else None, "v": d.tensor(shape, POSITIVE) if tracked else None}
     first |= {"weight": d.maybe(d.finite(shape)), "bias": d.maybe(d.tensor(shape))}

@@ -137,7 +137,7 @@ def embeds(d):
     return {
         "i": d.index(d.shape(0, 2), n),
         "w": d.tensor([n, d.size(9)]),
-        "padding_idx": None if d.kind == "smooth" else d.maybe(d.dim(n)),
+        "padding_idx": None if d.kind == "smooth" or n == 0 else d.maybe(d.dim(n)),
     }
 
 
