@@ -173,15 +173,17 @@ def batch_norms(d):
     if training and d.kind == "special":  # whether the mean of an infinity is NaN depends on the order of summing
         x = x.masked_fill(x.isinf(), math.nan)
     shape, tracked = [x.size(1)], not training or d.chance()
-    first = {"x": x, "m": d.tensor(shape) if tracked else None, "v": d.tensor(shape, POSITIVE) if tracked else None}
+    first = {"x": x, "m": d.finite(shape) if tracked else None, "v": d.finite(shape, POSITIVE) if tracked else None}
     first |= {"weight": d.maybe(d.finite(shape)), "bias": d.maybe(d.tensor(shape))}
     return first | {"training": training, "momentum": d.maybe(0.25), "eps": d.maybe(0.1)}
 
 
 def batch_norm(x, mean, variance, **options):
-    if mean is None or not options.get("training"):
-        return F.batch_norm(x, mean, variance, **options)
-    return [F.batch_norm(x, mean, variance, **options), mean, variance]
+    """In float64: PyTorch's float32 leaves noise where a channel is constant."""
+    given = [each if each is None else each.double() for each in (x, mean, variance)]
+    F.batch_norm(x, *(each if each is None else each.clone() for each in (mean, variance)), **options)  # may refuse
+    y = F.batch_norm(*given, **{k: v.double() if isinstance(v, torch.Tensor) else v for k, v in options.items()})
+    return [each.to(x.dtype) for each in ([y, *given[1:]] if mean is not None and options.get("training") else [y])]
 
 
 row("softmax log_softmax", one(d=a_dim), weight=2)
