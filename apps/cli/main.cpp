@@ -415,8 +415,10 @@ int main(int argc, char** argv) {
     std::signal(stop.signal, SIG_DFL);
     std::raise(stop.signal);
   } catch (const std::bad_alloc&) {
+    reel::cli::notes_muted = false;
     note("reel: out of memory: try a smaller --batch-size or --image-size");
   } catch (const std::exception& error) {
+    reel::cli::notes_muted = false;
     note("reel: {}", error.what());
   }
   return 1;

@@ -113,6 +113,7 @@ Run start_run(const TrainFlags& flags) {
   take_recipe_flags(settings.recipe, flags);
   take_length(settings.recipe, flags, splits.train.size());
 
+  if (!leads()) return {std::move(settings), std::move(splits), device, RunFolder::none()};
   RunFolder folder = RunFolder::create(flags.out.empty() ? make_new_folder(flags.model) : flags.out, flags.overwrite);
   note_data(place, splits);
   return {std::move(settings), std::move(splits), device, std::move(folder)};
@@ -120,7 +121,7 @@ Run start_run(const TrainFlags& flags) {
 
 Run resume_run(const TrainFlags& flags) {
   RunFolder folder = RunFolder::open(flags.resume);
-  folder.lock();
+  if (leads()) folder.lock();
   Settings settings = load_settings(folder.settings());
   take_running_flags(settings, flags);
   const Device device = choose_device(settings.device, settings.threads);

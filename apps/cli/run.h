@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/setup.h"
+#include "reel/core/distributed.h"
 
 namespace reel::cli {
 
@@ -9,8 +10,11 @@ struct Run {
   Settings settings;
   data::Splits data;
   Device device;
-  RunFolder folder;  ///< locked
+  RunFolder folder;  ///< locked, on the rank that leads
 };
+
+/// Under mpirun the first rank alone prints, scores and writes. The others only take their share of each step.
+inline bool leads() { return distributed::rank() == 0; }
 
 /// Checks the flags and opens the data before it touches any folder.
 Run start_run(const TrainFlags& flags);

@@ -24,6 +24,8 @@ class RunFolder {
   static RunFolder create(const std::string& path, bool overwrite);
   /// A run to read, which another process may be training.
   static RunFolder open(const std::string& path);
+  /// For the ranks of a job that write nothing.
+  static RunFolder none() { return RunFolder(""); }
   /// Holds until this object or its process ends.
   void lock();
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cli/text.h"
+#include "reel/core/distributed.h"
 #include "reel/data/arrays.h"
 #include "reel/data/fetch.h"
 #include "reel/data/viz/progress.h"
@@ -19,7 +20,7 @@ Precision parse_precision(const std::string& name) {
 Device choose_device(const std::string& name, std::optional<int> threads) {
   if (threads) set_num_threads(*threads);
   try {
-    return Device::parse(name);
+    return distributed::device(name);
   } catch (const Error& error) {
     fail("{}. Use --device cpu, or see `reel devices`", error.what());
   }

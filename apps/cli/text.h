@@ -21,10 +21,13 @@ std::string joined(const std::vector<std::string>& words, std::string_view betwe
 /// "; did you mean 'NAME'?" for the nearest of `names`, or nothing if none is near.
 std::string suggestion(const std::string& typed, const std::vector<std::string>& names);
 
+/// Set on the ranks of a job that leave the talking to the first.
+inline bool notes_muted = false;
+
 /// A line on standard error, which is for progress and remarks. It never throws.
 template <class... Args>
 void note(fmt::format_string<const Args&...> message, const Args&... args) {
-  std::fputs((printable(fmt::format(message, args...)) + "\n").c_str(), stderr);
+  if (!notes_muted) std::fputs((printable(fmt::format(message, args...)) + "\n").c_str(), stderr);
 }
 
 }  // namespace reel::cli

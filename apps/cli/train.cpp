@@ -39,6 +39,12 @@ void catch_stop_signals() {
   std::signal(SIGPIPE, SIG_IGN);  // Ctrl-C also ends a `tee` that reads our progress
 }
 
+/// The signal that any rank has caught, so that all stop at the same step.
+int agreed_stop_signal() {
+  if (distributed::world_size() == 1) return stop_signal;
+  return distributed::all_reduce(tensor(stop_signal.load()), distributed::ReduceOp::Max).item<int>();
+}
+
 /// By default, 20 images are trained on for each that validates, but a run has from 5 to 50 validations.
 int64_t validation_period(const Run& run) {
   if (run.data.validation.empty()) return 0;
@@ -78,15 +84,27 @@ class Training {
     int64_t parameters = 0;
     for (const Tensor& parameter : network_.parameters()) parameters += parameter.numel();
     note("device  {}", describe_choice(run_.device, run_.settings.device));
+    if (distributed::world_size() > 1) note("ranks   {}, each with a share of every batch", distributed::world_size());
     note("model   {}, {} parameters", run_.settings.model, grouped(parameters));
     note("recipe  {}", describe_recipe(run_.settings));
     note("run     {}{}", folder_.path(), first_step_ > 0 ? ", from step " + grouped(first_step_) : "");
   }
 
+  /// All that a rank does which does not lead.
+  void follow(bool resumed) {
+    if (resumed) data::load_checkpoint(folder_.checkpoint(), parts());
+    const auto train_step = captured_step();
+    for (int64_t step = history_.steps() + 1; step <= recipe_.steps; ++step) {
+      const auto [images, labels] = loader_.next();
+      train_step(images, labels);
+      schedule_.step();
+      if (agreed_stop_signal() != 0) break;
+    }
+    synchronize(run_.device);
+  }
+
   void loop() {
-    const auto train_step = capture([this](const Tensor& images, const Tensor& labels) {
-      return models::train_step(network_, optimizer_, recipe_, images, labels);
-    });
+    const auto train_step = captured_step();
     const int64_t validate_every = validation_period(run_);
     const int64_t save_every = run_.settings.checkpoint_every.value_or(0);
     viz::ProgressBar bar(recipe_.steps, {.label = "train", .initial = first_step_});
@@ -99,7 +117,7 @@ class Training {
       schedule_.step();
 
       const auto due = [&](int64_t period) { return step == recipe_.steps || (period > 0 && step % period == 0); };
-      const int stop = stop_signal;
+      const int stop = agreed_stop_signal();
       if (due(validate_every) || due(save_every) || stop || losses.size() == losses_per_read || bar.due()) {
         synchronize(run_.device);
         train_seconds_ += stretch.seconds();
@@ -162,6 +180,13 @@ class Training {
   }
 
  private:
+  std::function<Tensor(const Tensor&, const Tensor&)> captured_step() {
+    return capture(
+        [this, parallel = optim::DataParallel(network_)](const Tensor& images, const Tensor& labels) mutable {
+          return models::train_step(network_, optimizer_, recipe_, images, labels, &parallel);
+        });
+  }
+
   std::vector<data::CheckpointPart> parts() {
     return {{"model", network_},
             {"optimizer", optimizer_},
@@ -236,7 +261,9 @@ class Training {
                         .shuffle = true,
                         .seed = run_.settings.seed,
                         .device = run_.device,
-                        .augment = {.shift = run_.settings.shift, .flip = run_.settings.flip}}};
+                        .augment = {.shift = run_.settings.shift, .flip = run_.settings.flip},
+                        .rank = distributed::rank(),
+                        .world_size = distributed::world_size()}};
   History history_;
 
   std::optional<Logs> logs_;
@@ -248,9 +275,19 @@ class Training {
 }  // namespace
 
 void train(const TrainFlags& flags) {
-  Training training(flags.resume.empty() ? start_run(flags) : resume_run(flags));
+  // The others wait for the first rank, so that a mistake is reported once and data is downloaded once.
+  const std::string leading_data = leads() ? "" : distributed::broadcast(std::string());
+  notes_muted = !leads();
+  Run run = flags.resume.empty() ? start_run(flags) : resume_run(flags);
+  const std::string own_data = run.settings.fingerprint;
+  require(leads() || own_data == leading_data,
+          "rank {} finds other data than the first rank at {}: copy it to every host", distributed::rank(),
+          run.data.path);
+  Training training(std::move(run));
   catch_stop_signals();
+  if (!leads()) return training.follow(!flags.resume.empty());
   training.begin();
+  distributed::broadcast(own_data);
   training.loop();
   training.finish(flags.json);
 }

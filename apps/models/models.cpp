@@ -80,10 +80,14 @@ optim::Schedule make_schedule(optim::Optimizer& optimizer, const Recipe& recipe,
 }
 
 Tensor train_step(const nn::Sequential& network, optim::Optimizer& optimizer, const Recipe& recipe,
-                  const Tensor& images, const Tensor& labels) {
+                  const Tensor& images, const Tensor& labels, optim::DataParallel* parallel) {
   optimizer.zero_grad();
-  Tensor loss = cross_entropy(network(images), labels, {.label_smoothing = recipe.label_smoothing});
-  loss.backward();
+  Tensor loss;  // a rank's share of a batch may be empty
+  if (labels.size(0) > 0) loss = cross_entropy(network(images), labels, {.label_smoothing = recipe.label_smoothing});
+  if (parallel)
+    loss = parallel->backward(loss, labels.size(0));
+  else
+    loss.backward();
   optimizer.step();
   return loss;
 }

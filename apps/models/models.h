@@ -3,6 +3,7 @@
 #pragma once
 
 #include "reel/nn/containers.h"
+#include "reel/optim/data_parallel.h"
 #include "reel/optim/schedules.h"
 
 namespace reel::models {
@@ -63,7 +64,7 @@ optim::Schedule make_schedule(optim::Optimizer& optimizer, const Recipe& recipe,
 
 /// Forward, backward and update; gives the loss. It may be captured.
 Tensor train_step(const nn::Sequential& network, optim::Optimizer& optimizer, const Recipe& recipe,
-                  const Tensor& images, const Tensor& labels);
+                  const Tensor& images, const Tensor& labels, optim::DataParallel* parallel = nullptr);
 
 /// Ends a network: dropout if there is any, then the dense layer that gives the logits.
 nn::Sequential with_classifier(nn::Sequential network, int64_t features, int64_t classes, double dropout);

@@ -16,9 +16,12 @@ endfunction()
 foreach(ranks 2 3)
   reel_mpi_test(${ranks}_ranks ${ranks} $<TARGET_FILE:test_distributed> --order decl)
 endforeach()
-if(TARGET example_data_parallel)
-  reel_mpi_test(example 2 $<TARGET_FILE:example_data_parallel> 100)
-endif()
+reel_mpi_test(example 2 $<TARGET_FILE:example_data_parallel> 100)
+
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+add_test(NAME distributed.command COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/test_command.py)
+set_tests_properties(distributed.command PROPERTIES ENVIRONMENT
+                                                    "${open_mpi};MPIEXEC=${MPIEXEC_EXECUTABLE};REEL=$<TARGET_FILE:reel_cli>")
 
 # A job whose rank dies or fails must end, with an error, instead of waiting for it.
 foreach(fate dies fails)
