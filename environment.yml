@@ -11,7 +11,7 @@ dependencies:
   - pkg-config
   - onednn=*=omp*
   - libhwy
-  - fmt
+  - fmt>=9,<12
   - cli11
   - nlohmann_json
   - zlib

@@ -36,7 +36,8 @@ struct Cluster {
     for (const std::string& node : nodes) result += indent + node;
     for (const auto& [name, child] : inner) {
       result += fmt::format("{0}subgraph cluster_{1} {{\n{0}  label={2};\n", indent, clusters++, quoted(name));
-      result += child->text(indent + "  ", clusters) + indent + "}\n";
+      result += child->text(indent + "  ", clusters);
+      result += indent + "}\n";
     }
     return result;
   }

@@ -31,7 +31,7 @@ int64_t terminal_columns(std::FILE* stream) {
 }
 
 std::string clock_time(double seconds) {
-  const auto whole = int64_t(std::min(seconds, 1e9) + 0.5);
+  const int64_t whole = std::llround(std::min(seconds, 1e9));
   if (whole < 3600) return fmt::format("{}:{:02}", whole / 60, whole % 60);
   return fmt::format("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60);
 }
