@@ -36,7 +36,7 @@ class Sequential : public Module {
   template <Layer M>
   M& add_module(const std::string& name, M layer) {
     M& added = Module::add_module(name, std::move(layer));
-    calls_.push_back([](Module& module, Tensor x) -> Tensor { return static_cast<M&>(module)(std::move(x)); });
+    calls_.push_back([](Module& module, Tensor&& x) -> Tensor { return static_cast<M&>(module)(std::move(x)); });
     return added;
   }
 
@@ -52,7 +52,7 @@ class Sequential : public Module {
   }
 
  private:
-  std::vector<Tensor (*)(Module&, Tensor)> calls_;
+  std::vector<Tensor (*)(Module&, Tensor&&)> calls_;
 };
 
 /// Modules of one type, named "0", "1" and so on. Use it where you would keep them in a std::vector.
