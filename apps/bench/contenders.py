@@ -18,7 +18,8 @@ COMPILE = [os.environ.get("CXX", "c++"), "-std=c++20", "-O2"]
 PEERS = ["torch", "tuned", "compiled", "graphs", "libtorch", "jax"]
 
 # Without these, glibc hands large blocks back to the system, and every step pays for their page faults again.
-KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(1 << 34), "MALLOC_MMAP_THRESHOLD_": str(1 << 34)}
+# The threshold for mmap is limited to 32 MiB, so mmap is turned off as well.
+KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(1 << 34), "MALLOC_MMAP_THRESHOLD_": str(1 << 25), "MALLOC_MMAP_MAX_": "0"}
 PEER_SETTINGS = {
     "TORCHINDUCTOR_CACHE_DIR": str(CACHE / "inductor"),
     "TORCHINDUCTOR_COMPILE_THREADS": "1",  # no pool of compilers starts beside the timings
