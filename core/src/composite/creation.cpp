@@ -77,9 +77,12 @@ Tensor one_hot(const Tensor& labels, int64_t num_classes) {
   }
   require(num_classes > 0, "one_hot: num_classes must be positive or -1, not {}", num_classes);
   const TensorOptions options{.dtype = DType::Int64, .device = labels.device()};
-  const Tensor index = unsqueeze(labels, -1);
-  return detail::scatter_as("one_hot", zeros(index.shape().with(labels.dim(), num_classes), options), labels.dim(),
-                            index, ones(index.shape(), options), false);
+  const Tensor index = unsqueeze(labels.to(DType::Int64), -1);
+  Tensor rows = zeros(index.shape().with(labels.dim(), num_classes), options);
+  if (index.numel() > 0)
+    backend::launch<&backend::Backend::scatter>("one_hot", rows.device(), "one_hot", rows, labels.dim(), index,
+                                                ones(index.shape(), options), false);
+  return rows;
 }
 
 Tensor randint(int64_t low, int64_t high, const Shape& shape, const TensorOptions& options) {

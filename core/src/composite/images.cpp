@@ -153,7 +153,10 @@ Tensor avg_pool2d(const Tensor& x, Pair kernel_size, const AvgPoolOptions& optio
   const int64_t h = x.dim() - 2, w = h + 1;
   y = across.sums(down.sums(y, h), w);
   const bool padded = options.count_include_pad;
-  return (std::move(y) / down.divisors(x, h, padded) / across.divisors(x, w, padded)).to(x.dtype());
+  const Operand rows = down.divisors(x, h, padded), columns = across.divisors(x, w, padded);
+  if (backend::is_literal(rows) && backend::is_literal(columns))
+    return (std::move(y) / (kernel_size.h * kernel_size.w)).to(x.dtype());
+  return (std::move(y) / (rows * columns)).to(x.dtype());
 }
 
 Tensor adaptive_avg_pool2d(const Tensor& x, Pair output_size) {

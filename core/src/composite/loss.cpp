@@ -138,9 +138,10 @@ Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& targ
   require_broadcasts(op, "a weight", options.weight, logits.shape());
   require_broadcasts(op, "a pos_weight", options.pos_weight, logits.shape());
   return pairwise(op, logits, target, options.reduction, [&](const Tensor& x, const Tensor& t) {
-    const SoftplusOptions exact{.threshold = infinity};
-    const Tensor positive = options.pos_weight.defined() ? t * options.pos_weight.to(x.dtype()) : t;
-    const Tensor losses = weighted(positive, softplus(-x, exact)) + weighted(1 - t, softplus(x, exact));
+    const Tensor positive = options.pos_weight.defined() ? t * options.pos_weight.to(x.dtype()) : t, negative = 1 - t;
+    // positive * softplus(-x) + negative * softplus(x), through one softplus. abs() would flatten the gradient at 0.
+    const Tensor below = x < 0, near = where(below, x, -x);
+    const Tensor losses = (positive + negative) * log1p(exp(near)) - weighted(where(below, positive, negative), near);
     return options.weight.defined() ? weighted(options.weight.to(x.dtype()), losses) : losses;
   });
 }

@@ -55,10 +55,13 @@ Tensor pad_from_itself(Tensor x, int64_t dim, int64_t before, int64_t after, Pad
   return detail::index_select_as("pad", x, dim, mode == PadMode::Circular ? i % size : clamp(i, 0, last));
 }
 
-/// Each element's column less its row.
-Tensor diagonals(const char* op, const Tensor& x) {
+/// Where an element's column less its row is at most, or at least, `diagonal`.
+Tensor triangle(const char* op, const Tensor& x, int64_t diagonal, Tensor (*compare)(Operand, Operand)) {
   require(x.dim() >= 2, "{}: needs a matrix or a batch of them, not {}", op, x.shape());
-  return positions(x.size(-1), x) - unsqueeze(positions(x.size(-2), x), 1);
+  const int64_t rows = x.size(-2), columns = x.size(-1);
+  const DType exact = rows + columns < (1 << 24) ? DType::Float32 : DType::Int64;  // floats compare fastest
+  return compare(positions(columns, x, exact),
+                 unsqueeze(positions(rows, x, exact) + std::clamp(diagonal, -rows, columns), 1));
 }
 
 /// These ops promise a new tensor even when there was nothing to do.
@@ -150,8 +153,8 @@ Tensor repeat(const Tensor& x, const Dims& times) {
 }
 
 // `false` is the zero that keeps any dtype.
-Tensor tril(const Tensor& x, int64_t diagonal) { return where(diagonals("tril", x) <= diagonal, x, false); }
-Tensor triu(const Tensor& x, int64_t diagonal) { return where(diagonals("triu", x) >= diagonal, x, false); }
+Tensor tril(const Tensor& x, int64_t diagonal) { return where(triangle("tril", x, diagonal, le), x, false); }
+Tensor triu(const Tensor& x, int64_t diagonal) { return where(triangle("triu", x, diagonal, ge), x, false); }
 
 Tensor embedding(const Tensor& indices, const Tensor& weight, const EmbeddingOptions& options) {
   require_integers("embedding", "indices", indices);

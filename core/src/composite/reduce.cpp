@@ -97,8 +97,11 @@ Tensor group_norm(const Tensor& x, int64_t num_groups, const AffineNormOptions& 
   const int64_t width = x.shape().erased(0).product() / num_groups;
   const Tensor rows = detail::widen(x).reshape({x.size(0), num_groups, width});
   Tensor y = layer_norm(rows, {width}, {.eps = options.eps}).contiguous().reshape(x.shape());
-  if (options.weight.defined()) y = std::move(y) * along(options.weight.to(rows.dtype()), x, 1);
-  if (options.bias.defined()) y = std::move(y) + along(options.bias.to(rows.dtype()), x, 1);
+  const auto per_channel = [&](const Tensor& values, int absent) {
+    return values.defined() ? Operand(along(values.to(rows.dtype()), x, 1)) : Operand(absent);
+  };
+  if (options.weight.defined() || options.bias.defined())
+    y = addcmul(per_channel(options.bias, 0), std::move(y), per_channel(options.weight, 1));
   return detail::narrow_back(y, x.dtype());
 }
 
