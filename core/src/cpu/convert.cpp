@@ -77,6 +77,9 @@ void convert_as(const Tile& to, const Tile& from, int64_t rows, int64_t columns)
     } else if (to_step == 1 && from_step == 0) {
       const To value = converted<To>(*in);
       for (int64_t i = 0; i < columns; ++i) out[i] = value;
+    } else if (to_step == 1) {
+#pragma omp simd
+      for (int64_t i = 0; i < columns; ++i) out[i] = converted<To>(in[i * from_step]);
     } else {
       for (int64_t i = 0; i < columns; ++i) out[i * to_step] = converted<To>(in[i * from_step]);
     }
@@ -95,7 +98,17 @@ struct Conversions {
 
 void convert(const Tile& to, const Tile& from, int64_t rows, int64_t columns) {
   using InDTypeOrder = Conversions<Bool, uint8_t, int32_t, int64_t, Float16, BFloat16, float, double>;
-  InDTypeOrder::table[size_t(to.dtype)][size_t(from.dtype)](to, from, rows, columns);
+  const auto function = InDTypeOrder::table[size_t(to.dtype)][size_t(from.dtype)];
+  // Far-apart columns tend to share a set of the cache, and would evict each other row after row. So a tile that is
+  // being transposed is first brought together, a column at a time.
+  alignas(64) std::byte near[8192];
+  const int64_t size = item_size(from.dtype), column = rows * size;
+  if (from.row_stride != 1 || from.column_stride * size < 1024 || column < 16 ||
+      column * columns > int64_t(sizeof near))
+    return function(to, from, rows, columns);
+  for (int64_t i = 0; i < columns; ++i)
+    std::memcpy(near + i * column, from.data + i * from.column_stride * size, column);
+  function(to, {near, from.dtype, 1, rows}, rows, columns);
 }
 
 }  // namespace reel::cpu::HWY_NAMESPACE

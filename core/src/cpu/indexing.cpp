@@ -13,6 +13,43 @@ void with_bits_of(DType dtype, const Work& work) {
   work(uint64_t{0});
 }
 
+[[noreturn]] void refuse(const char* op, int64_t index, int64_t limit) {
+  fail("{}: index {} is out of range for a dimension of size {}", op, index, limit);
+}
+
+/// A stretch of an index list that counts up or down by ones.
+struct Run {
+  int64_t start, length, first;
+  bool down;
+};
+
+/// Nothing if they are too short to repay being copied as vectors.
+std::vector<Run> runs_of(const int64_t* list, int64_t n, int64_t limit) {
+  std::vector<Run> runs;
+  for (int64_t start = 0, end = 1; start < n; start = end++) {
+    const bool down = end < n && list[end] == list[start] - 1;
+    while (end < n && list[end] == list[end - 1] + (down ? -1 : 1)) ++end;
+    const bool inside = uint64_t(list[start]) < uint64_t(limit) && uint64_t(list[end - 1]) < uint64_t(limit);
+    if (!inside || 8 * int64_t(runs.size()) >= n) return {};
+    runs.push_back({start, end - start, list[start], down});
+  }
+  return runs;
+}
+
+template <class T, class Move>
+void follow_runs(const std::vector<Run>& runs, T* walked, T* indexed, Move move) {
+  for (const auto [start, length, first, down] : runs) {
+    T *a = walked + start, *b = indexed + first;
+    const int64_t n = length;
+    if (down)
+#pragma omp simd
+      for (int64_t j = 0; j < n; ++j) move(a[j], b[-j]);
+    else
+#pragma omp simd
+      for (int64_t j = 0; j < n; ++j) move(a[j], b[j]);
+  }
+}
+
 /// Calls move(walked element, indexed element) for every element of `index`. Threads share a dimension other than
 /// `avoid`, so that a scatter's writes to one place stay on one thread and in order.
 template <class T, class Move>
@@ -23,26 +60,36 @@ void follow(const char* op, const Tensor& walked, const Tensor& indexed, int64_t
   const int64_t limit = indexed.size(dim), jump = strides(indexed)[dim];
   T *walked_start = address<T>(walked), *indexed_start = address<T>(indexed);
   const int64_t* index_start = address<int64_t>(index);
-  auto place = [&](int64_t i) {
-    if (uint64_t(i) >= uint64_t(limit)) fail("{}: index {} is out of range for a dimension of size {}", op, i, limit);
-    return i * jump;
+  auto checked = [=](int64_t i) {
+    if (uint64_t(i) >= uint64_t(limit)) refuse(op, i, limit);
+    return i;
   };
   auto run = [&](int64_t shared, int64_t begin, int64_t end) {
     const Loop loop = plan_loop(shape.with(shared, end - begin), steps);
     const int last = loop.rank - 1;
     const int64_t n = loop.sizes[last], a_step = loop.strides[0][last], i_step = loop.strides[1][last],
                   b_step = loop.strides[2][last];
+    const bool along_rows = a_step == 1 && i_step == 1 && b_step == 0 && jump == 1;
+    // Flips and padding follow one list in every row.
+    const bool one_list = last > 0 && std::all_of(&loop.strides[1][0], &loop.strides[1][last], std::logical_not());
+    const std::vector<Run> runs =
+        along_rows && one_list ? runs_of(index_start + begin * steps[1][shared], n, limit) : std::vector<Run>();
     Odometer row(loop, last, 3, 0);
     for (int64_t left = Odometer::count(loop, last); left > 0; --left, row.next()) {
       T* a = walked_start + begin * steps[0][shared] + row.offsets[0];
       const int64_t* at = index_start + begin * steps[1][shared] + row.offsets[1];
       T* b = indexed_start + begin * steps[2][shared] + row.offsets[2];
       if (i_step == 0 && a_step == 1 && b_step == 1) {
-        b += place(*at);
+        b += checked(*at) * jump;
 #pragma omp simd
         for (int64_t j = 0; j < n; ++j) move(a[j], b[j]);
+      } else if (!runs.empty()) {
+        follow_runs(runs, a, b, move);
+      } else if (along_rows) {
+#pragma GCC unroll 4
+        for (int64_t j = 0; j < n; ++j) move(a[j], b[checked(at[j])]);
       } else {
-        for (int64_t j = 0; j < n; ++j) move(a[j * a_step], b[j * b_step + place(at[j * i_step])]);
+        for (int64_t j = 0; j < n; ++j) move(a[j * a_step], b[j * b_step + checked(at[j * i_step]) * jump]);
       }
     }
   };

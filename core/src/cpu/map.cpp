@@ -105,6 +105,11 @@ void CpuBackend::map(MapKernel kernel, DType compute, const Tensor& out, std::sp
                  : compute == DType::Float32      ? float_function(kernel)
                                                   : scalar_function(kernel, compute);
   job.compute = compute;
+  if (compute == DType::Int32 && bool_function(kernel) &&
+      std::ranges::all_of(inputs, [](const Tensor* input) { return input->dtype() == DType::Bool; })) {
+    job.function = bool_function(kernel);
+    job.compute = DType::Bool;
+  }
   job.operands = int(inputs.size()) + 1;
   const int64_t count = out.numel();
   bool flat = true;

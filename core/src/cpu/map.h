@@ -9,6 +9,8 @@ namespace reel::cpu {
 using MapFunction = void (*)(void* out, const void* const* inputs, int64_t count);
 MapFunction float_function(MapKernel kernel);
 MapFunction scalar_function(MapKernel kernel, DType compute);
+/// Null unless it compares or combines two values.
+MapFunction bool_function(MapKernel kernel);
 
 /// Values in rows and columns. Strides are in elements.
 struct Tile {

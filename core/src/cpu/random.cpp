@@ -6,7 +6,7 @@
 #define HWY_TARGET_INCLUDE "cpu/random.cpp"
 #include <hwy/foreach_target.h>
 
-#include <hwy/highway.h>
+#include "cpu/simd_maths-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace reel::cpu::HWY_NAMESPACE {
@@ -28,12 +28,32 @@ void for_blocks(int64_t n, int64_t served, RandomState stream, const Use& use) {
   });
 }
 
+/// What random_values() gives for the normal distribution, a vector at a time.
+void draw_normal(float* values, const RandomBlock* blocks, int64_t count) {
+  alignas(64) float a[2 * blocks_at_once] = {}, b[2 * blocks_at_once] = {};
+  const int64_t pairs = ceil_div(count, 2);
+  for (int64_t i = 0; i < pairs; ++i) {
+    a[i] = uniform_value<float>(blocks[i / 2], int(i % 2 * 2));
+    b[i] = uniform_value<float>(blocks[i / 2], int(i % 2 * 2 + 1));
+  }
+  for (int64_t i = 0; i < pairs; i += lanes) {
+    const Floats radius = sqrt(Floats(-2) * log(Floats(1) - load(a + i))),
+                 angle = Floats(6.283185307179586) * load(b + i);
+    store(radius * cos(angle), a + i);
+    store(radius * sin(angle), b + i);
+  }
+  for (int64_t i = 0; i < pairs; ++i) values[2 * i] = a[i], values[2 * i + 1] = b[i];
+}
+
 template <class T>
 void fill_random(Distribution distribution, T* out, int64_t n, RandomState stream) {
   for_blocks(n, per_block<T>, stream, [&](int64_t start, int64_t count, const RandomBlock* blocks) {
     T values[blocks_at_once * per_block<T>];
-    for (int64_t b = 0; b * per_block<T> < count; ++b)
-      random_values(distribution, blocks[b], values + b * per_block<T>);
+    int64_t drawn = 0;
+    if constexpr (std::is_same_v<T, float>)
+      if (distribution == Distribution::Normal) draw_normal(values, blocks, drawn = count);
+    for (; drawn < count; drawn += per_block<T>)
+      random_values(distribution, blocks[drawn / per_block<T>], values + drawn);
     std::copy_n(values, count, out + start);
   });
 }

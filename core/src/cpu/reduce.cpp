@@ -53,13 +53,15 @@ HWY_INLINE void reduce_columns(T* HWY_RESTRICT out, const T* HWY_RESTRICT x, int
                                int64_t stride) {
   for (int64_t j = 0; j < columns; ++j) out[j] = x[j];
   int64_t row = 1;
-  for (; row + 4 <= rows; row += 4) {
+  constexpr bool arithmetic = reducer == Reducer::Sum || reducer == Reducer::Prod;  // nested choices do not vectorise
+  for (; arithmetic && row + 4 <= rows; row += 4) {
     const T* at = x + row * stride;
     for (int64_t j = 0; j < columns; ++j)
       out[j] = combine<reducer>(out[j], combine<reducer>(combine<reducer>(at[j], at[stride + j]),
                                                          combine<reducer>(at[2 * stride + j], at[3 * stride + j])));
   }
   for (; row < rows; ++row)
+#pragma omp simd
     for (int64_t j = 0; j < columns; ++j) out[j] = combine<reducer>(out[j], x[row * stride + j]);
 }
 

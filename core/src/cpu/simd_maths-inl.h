@@ -144,11 +144,28 @@ HWY_INLINE Floats atan2(Floats y, Floats x) {
 HWY_INLINE Floats power(Floats a, Floats b) {
   return lane_by_lane([](float x, float y) { return std::pow(x, y); }, a, b);
 }
+
+/// Division that rounds down. A fused multiply-add gives the remainder with one rounding, as fmod and a sum would.
+struct Division {
+  Floats quotient, rest;
+  bool holds;  ///< for all lanes
+
+  HWY_INLINE Division(Floats a, Floats b) : quotient(floor(a / b)), rest(mul_add(-quotient, b, a)) {
+    holds = HWY_NATIVE_FMA != 0 && every((abs(quotient) < Floats(0x1p22)) & (abs(b) < Floats(infinity)));
+    // a / b may have been rounded up to an integer.
+    const Mask overshot = (rest != Floats(0)) & ((rest < Floats(0)) ^ (b < Floats(0)));
+    quotient = where(overshot, quotient - Floats(1), quotient);
+    rest = where(overshot, rest + b, where(rest == Floats(0), with_sign_of(a, rest), rest));
+  }
+};
+
 HWY_INLINE Floats modulo(Floats a, Floats b) {
-  return lane_by_lane([](float x, float y) { return modulo(x, y); }, a, b);
+  const Division division(a, b);
+  return division.holds ? division.rest : lane_by_lane([](float x, float y) { return modulo(x, y); }, a, b);
 }
 HWY_INLINE Floats floor_divide(Floats a, Floats b) {
-  return lane_by_lane([](float x, float y) { return floor_divide(x, y); }, a, b);
+  const Division division(a, b);
+  return division.holds ? division.quotient : lane_by_lane([](float x, float y) { return floor_divide(x, y); }, a, b);
 }
 
 }  // namespace reel::cpu::HWY_NAMESPACE

@@ -1,6 +1,7 @@
 #include <hwy/contrib/sort/vqsort.h>
 
 #include <bit>
+#include <numeric>
 
 #include "cpu/kernel.h"
 
@@ -14,35 +15,62 @@ auto sort_key(T value) {
   constexpr Key sign = Key(1) << (8 * sizeof(T) - 1);
   const Key bits = std::bit_cast<Key>(T(value + T(0)));
   if constexpr (std::is_integral_v<T>) return Key(bits ^ sign);
-  return std::isnan(value) ? Key(~Key(0)) : Key((bits & sign) != 0 ? ~bits : bits | sign);
+  // Masks, since a branch on the sign could not be predicted.
+  return Key((bits ^ (-Key(bits >= sign) | sign)) | -Key(std::isnan(value)));
 }
 
-/// The key above the position makes every entry distinct, so any sort is stable.
+/// Puts the smallest `k` of `n` distinct entries first, in order.
+void sort_entries(uint64_t* entries, int64_t n, int64_t k, std::optional<hwy::Sorter>& sorter) {
+  constexpr int64_t few = 24;
+  if (n <= few) {  // counting the smaller ones takes no branches
+    uint64_t sorted[few];
+    for (int64_t i = 0; i < n; ++i)
+      sorted[std::transform_reduce(entries, entries + n, 0, std::plus(),
+                                   [&](uint64_t e) { return int(e < entries[i]); })] = entries[i];
+    std::copy_n(sorted, n, entries);
+  } else if (k * 32 <= n) {
+    std::partial_sort(entries, entries + k, entries + n);
+  } else {
+    (sorter ? *sorter : sorter.emplace())(entries, n, hwy::SortAscending());
+  }
+}
+
+/// An entry is a key above a position, so that all are distinct and any sort is stable. A 64-bit key may lose its last
+/// bits to fit; entries that then look equal are sorted again, by their whole keys.
 template <class T>
 void sort_rows(int64_t* out, const T* x, int64_t begin, int64_t end, int64_t n, int64_t k, bool descending) {
-  constexpr bool narrow = sizeof(T) == 4;
-  using Entry = std::conditional_t<narrow, uint64_t, hwy::uint128_t>;
-  const Scratch<Entry> entries(n);
-  const hwy::Sorter sorter;
+  const Scratch<uint64_t> scratch(n);
+  uint64_t* entries = scratch;
+  std::optional<hwy::Sorter> sorter;
+  const int low_bits = std::bit_width(uint64_t(n));
+  const uint64_t position = (uint64_t(1) << low_bits) - 1;
   for (int64_t row = begin; row < end; ++row) {
-    for (int64_t i = 0; i < n; ++i) {
-      const auto ascending = sort_key(x[row * n + i]);
-      const uint64_t key = descending ? ~ascending : ascending;
-      if constexpr (narrow)
-        entries[i] = key << 32U | uint64_t(i);
-      else
-        entries[i] = {uint64_t(i), key};
+    auto key = [values = x + row * n, flip = -decltype(sort_key(T()))(descending)](uint64_t i) -> uint64_t {
+      return sort_key(values[i]) ^ flip;
+    };
+    uint64_t least = 0;
+    int lost = 0;
+    if constexpr (sizeof(T) == 8) {
+      uint64_t most = least = key(0);
+      for (int64_t i = 1; i < n; ++i) least = std::min(least, key(i)), most = std::max(most, key(i));
+      lost = std::max(0, int(std::bit_width(most - least)) + low_bits - 64);
     }
-    if (k * 32 <= n)
-      std::partial_sort(entries.get(), entries + k, entries + n);
-    else
-      sorter(entries.get(), n, hwy::SortAscending());
-    for (int64_t i = 0; i < k; ++i) {
-      if constexpr (narrow)
-        out[row * k + i] = uint32_t(entries[i]);
-      else
-        out[row * k + i] = int64_t(entries[i].lo);
+    for (int64_t i = 0; i < n; ++i) entries[i] = (key(i) - least) >> lost << low_bits | uint64_t(i);
+    sort_entries(entries, n, k, sorter);
+    if (lost > 0) {
+      // Beyond the first k, only those that look like the last of them can still belong among them.
+      auto alike = [&](uint64_t a, uint64_t b) { return (a ^ b) <= position; };
+      const int64_t candidates =
+          std::partition(entries + k, entries + n, [&](uint64_t e) { return alike(e, entries[k - 1]); }) - entries;
+      for (int64_t first = 0, last = 1; first < k; first = last++) {
+        while (last < candidates && alike(entries[last], entries[first])) ++last;
+        if (last - first > 1)
+          std::sort(entries + first, entries + last, [&](uint64_t a, uint64_t b) {
+            return std::pair(key(a & position), a) < std::pair(key(b & position), b);
+          });
+      }
     }
+    for (int64_t i = 0; i < k; ++i) out[row * k + i] = int64_t(entries[i] & position);
   }
 }
 
