@@ -12,8 +12,8 @@ namespace {
 
 constexpr int64_t curve_points = 200;
 constexpr int64_t grid_images = 30;
-constexpr int64_t listed_predictions = 20;
-constexpr int64_t shown_units = 40;
+constexpr size_t listed_predictions = 20, predictions_per_table = 10;
+constexpr int64_t shown_units = 32;
 constexpr size_t max_drawn_classes = 100;
 
 void add_curves(viz::Page& page, const History& history) {
@@ -63,20 +63,27 @@ viz::Figure test_images(const Run& run, const Score& test, const std::vector<int
   return viz::image_grid(viewable(images.next().inputs), options);
 }
 
-void add_predictions(viz::Page& page, const Run& run, const Score& test) {
+void add_test_images(viz::Page& page, const Run& run, const Score& test) {
   const int64_t count = run.data.test.size();
   std::vector<int64_t> rows(std::min(count, grid_images));
   for (size_t i = 0; i < rows.size(); ++i) rows[i] = int64_t(i) * count / int64_t(rows.size());
   page.heading("Test images").paragraph("From all over the test set. Mistakes are in red.");
   page.figure(test_images(run, test, rows));
+}
 
-  std::vector<std::vector<std::string>> table(std::min(count, listed_predictions));
-  for (size_t row = 0; row < table.size(); ++row)
-    table[row] = {std::to_string(row + 1), run.settings.classes[test.truth[row]],
-                  run.settings.classes[test.predicted[row]], fmt::format("{:.1f}%", 100 * test.probability[row]),
-                  test.truth[row] == test.predicted[row] ? "right" : "wrong"};
-  page.heading(fmt::format("The first {} predictions", table.size()));
-  page.table({"image", "true", "predicted", "probability", ""}, table);
+void add_predictions(viz::Page& page, const std::vector<std::string>& classes, const Score& test) {
+  const size_t count = std::min(test.truth.size(), listed_predictions);
+  page.heading(fmt::format("The first {} predictions", count));
+  for (size_t first = 0; first < count; first += predictions_per_table) {
+    std::vector<std::string> numbers = {"image"}, truth = {"true"}, said = {"predicted"}, sure = {"probability"};
+    for (size_t i = first; i < std::min(count, first + predictions_per_table); ++i) {
+      numbers.push_back(std::to_string(i + 1));
+      truth.push_back(classes[test.truth[i]]);
+      said.push_back(classes[test.predicted[i]] + (test.predicted[i] == test.truth[i] ? "" : " (wrong)"));
+      sure.push_back(fmt::format("{:.1f}%", 100 * test.probability[i]));
+    }
+    page.table(numbers, {truth, said, sure});
+  }
 }
 
 void add_mistakes(viz::Page& page, const Run& run, const Score& test) {
@@ -111,10 +118,12 @@ void add_weights(viz::Page& page, const Settings& settings, const nn::Module& ne
   viz::ImageGridOptions options{.signed_values = true, .size = 80};
   const bool dense = weights.dim() == 2;
   if (dense) weights = unflatten(weights, 1, settings.shape());
+  if (weights.size(0) % 8 == 0) options.columns = 8;
   if (network.parameters().size() == 2)  // the first layer is also the last
     options.captions.assign(settings.classes.begin(), settings.classes.begin() + weights.size(0));
   page.heading("The first layer's weights");
-  page.paragraph(fmt::format("{} of its {} {}.{}", weights.size(0), all.size(0), dense ? "units" : "filters",
+  page.paragraph(fmt::format("{} {} {}.{}", all.size(0) > shown_units ? "The first" : "All", weights.size(0),
+                             dense ? "units" : "filters",
                              settings.channels == 3 ? "" : " Orange is positive, blue negative."));
   page.figure(viz::image_grid(viewable(weights), options));
 }
@@ -139,7 +148,8 @@ void write_report(const Run& run, const nn::Module& network, const History& hist
                   {"test", tested ? fmt::format("{}, loss {:.4f}", test.summary(), test.loss) : "no images"}});
   add_curves(page, history);
   if (tested) {
-    add_predictions(page, run, test);
+    add_test_images(page, run, test);
+    add_predictions(page, settings.classes, test);
     add_mistakes(page, run, test);
     add_confusion(page, settings.classes, test);
   }
