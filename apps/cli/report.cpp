@@ -16,7 +16,7 @@ constexpr size_t listed_predictions = 20, predictions_per_table = 10;
 constexpr int64_t shown_units = 32;
 constexpr size_t max_drawn_classes = 100;
 
-void add_curves(viz::Page& page, const History& history) {
+void add_curves(viz::Page& page, const History& history, const models::Recipe& recipe) {
   if (history.steps() == 0) return;
   const int64_t window = (history.steps() + curve_points - 1) / curve_points;
   std::vector<double> steps, losses;
@@ -32,12 +32,18 @@ void add_curves(viz::Page& page, const History& history) {
   };
   const std::vector<double> checks = column(&Validation::step);
 
+  const auto add = [&](viz::Plot& plot, const std::vector<double>& values, const char* label) {
+    if (checks.size() == 1) plot.points(checks, values, {.label = label});
+    if (checks.size() > 1) plot.line(checks, values, {.label = label});
+  };
+
   page.heading("Training");
   if (window > 1) page.paragraph(fmt::format("Each point of the training loss is the mean of {} steps.", window));
+  if (recipe.label_smoothing > 0) page.paragraph("Only the training loss has smoothed labels, which keep it higher.");
   for (const bool log : {false, true}) {
     viz::Plot plot({.title = log ? "Loss, log scale" : "Loss", .x_label = "step", .log_y = log});
     plot.line(steps, losses, {.label = "train"});
-    if (!checks.empty()) plot.line(checks, column(&Validation::loss), {.label = "validation"});
+    add(plot, column(&Validation::loss), "validation");
     page.figure(plot);
   }
   if (checks.empty()) return;
@@ -46,9 +52,10 @@ void add_curves(viz::Page& page, const History& history) {
     const auto percent = [&](double Validation::* accuracy) {
       return column([&](const Validation& row) { return 100 * (log ? 1 - row.*accuracy : row.*accuracy); });
     };
-    page.figure(viz::Plot({.title = log ? "Errors (%), log scale" : "Accuracy (%)", .x_label = "step", .log_y = log})
-                    .line(checks, percent(&Validation::train_accuracy), {.label = "train"})
-                    .line(checks, percent(&Validation::accuracy), {.label = "validation"}));
+    viz::Plot plot({.title = log ? "Errors (%), log scale" : "Accuracy (%)", .x_label = "step", .log_y = log});
+    add(plot, percent(&Validation::train_accuracy), "train");
+    add(plot, percent(&Validation::accuracy), "validation");
+    page.figure(plot);
   }
 }
 
@@ -146,7 +153,7 @@ void write_report(const Run& run, const nn::Module& network, const History& hist
                   {"data", fmt::format("{}: {}", data_name, describe(run.data))},
                   {"device", describe(run.device)},
                   {"test", tested ? fmt::format("{}, loss {:.4f}", test.summary(), test.loss) : "no images"}});
-  add_curves(page, history);
+  add_curves(page, history, settings.recipe);
   if (tested) {
     add_test_images(page, run, test);
     add_predictions(page, settings.classes, test);

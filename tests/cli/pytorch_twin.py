@@ -43,8 +43,8 @@ def twin(model, dropout):
         layers = block(1, 32, 5, padding="same") + block(32, 64, 5, padding="same")
         layers, features = [*layers, nn.Flatten(), nn.Linear(3136, 1024), nn.ReLU()], 1024
     elif model == "fast":
-        layers = block(1, 24, 5) + block(24, 32, 3)
-        layers, features = [*layers, nn.Flatten(), nn.Linear(800, 256), nn.ReLU()], 256
+        layers = block(1, 16, 5) + block(16, 32, 3)
+        layers, features = [*layers, nn.Flatten(), nn.Linear(800, 128), nn.ReLU()], 128
     else:
         layers = [nn.Conv2d(1, 16, 3, 1, 1, bias=False), nn.BatchNorm2d(16), nn.ReLU()]
         layers += [Block(16, 16, 1), Block(16, 32, 2), Block(32, 64, 2), nn.AdaptiveAvgPool2d(1), nn.Flatten()]
