@@ -156,10 +156,10 @@ __global__ void __launch_bounds__(block_threads)
       for (int p = 0; p < together; ++p) {
 #pragma unroll
         for (int f = 0; f < filters_per_thread; ++f)
-          winners[f].consider(sums[p][f] + convert<float>(biases.at[f]), positions[p]);
+          winners[f].consider(sums[p][f] + convert<float>(biases.at[f]), positions[p], g.relu);
       }
     }
-    store_winners(out, switches, (band.first_pixel + pixel) * g.filters + filter, winners, g.relu, count);
+    store_winners(out, switches, (band.first_pixel + pixel) * g.filters + filter, winners, count);
   }
 }
 

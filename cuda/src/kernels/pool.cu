@@ -56,11 +56,11 @@ __global__ void pool_max(S* out, int32_t* switches, const S* in, const S* bias, 
 #pragma unroll
       for (int i = 0; i < channels_per_thread; ++i) {
         const T value = convert<T>(values.at[i]);
-        winners[i].consider(bias ? value + convert<T>(biases.at[i]) : value, int(y * pool.size.w + x));
+        winners[i].consider(bias ? value + convert<T>(biases.at[i]) : value, int(y * pool.size.w + x), pool.relu);
       }
     }
   }
-  store_winners(out, switches, at.offset, winners, pool.relu, at.count);
+  store_winners(out, switches, at.offset, winners, at.count);
 }
 
 /// The outputs [first, end) whose windows span an input position.

@@ -12,7 +12,8 @@ struct Winner {
   int position = -1;
 
   /// In row order: the first of equals wins, and NaN beats all.
-  __device__ void consider(T candidate, int at) {
+  __device__ void consider(T candidate, int at, bool relu) {
+    if (relu && candidate <= 0) candidate = 0;
     if (position < 0 || candidate > value || is_nan(candidate)) {
       value = candidate;
       position = at;
@@ -22,15 +23,14 @@ struct Winner {
 
 /// Writes the first `count` maxima of neighbouring channels, and their switches if those are wanted.
 template <class S, class T, int length>
-__device__ void store_winners(S* out, int32_t* switches, int64_t offset, const Winner<T> (&winners)[length], bool relu,
+__device__ void store_winners(S* out, int32_t* switches, int64_t offset, const Winner<T> (&winners)[length],
                               int64_t count) {
   Run<S, length> maxima;
   Run<int32_t, length> positions;
 #pragma unroll
   for (int i = 0; i < length; ++i) {
-    const bool is_dead = winners[i].value <= 0;
-    maxima.at[i] = convert<S>(relu && is_dead ? T(0) : winners[i].value);
-    positions.at[i] = is_dead ? ~winners[i].position : winners[i].position;
+    maxima.at[i] = convert<S>(winners[i].value);
+    positions.at[i] = winners[i].value <= 0 ? ~winners[i].position : winners[i].position;
   }
   store_some(out + offset, maxima, count);
   if (switches) store_some(switches + offset, positions, count);

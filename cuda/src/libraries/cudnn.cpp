@@ -170,7 +170,7 @@ class Plan {
     heuristics.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph);
     heuristics.set(CUDNN_ATTR_ENGINEHEUR_MODE, mode);
     if (!supported(heuristics.try_finalize(), "asking for convolution engines")) return;
-    int64_t count = heuristics.get<void>(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, nullptr, 0);
+    int64_t count = heuristics.count(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR);
     if (count == 0) return;
     const size_t first = descriptors_.size();
     std::vector<cudnnBackendDescriptor_t> handles(count);

@@ -4,8 +4,8 @@
 
 #include <cudnn.h>
 
+#include <algorithm>
 #include <array>
-#include <span>
 #include <utility>
 
 #include "reel/core/error.h"
@@ -52,12 +52,19 @@ class Descriptor {
   cudnnStatus_t try_finalize() { return cudnnBackendFinalize(handle_); }
   void finalize() { check(try_finalize(), "cudnnBackendFinalize"); }
 
-  /// Gives how many values were written, or with no room how many there are. Descriptors must be created beforehand.
+  /// How many values an attribute has.
+  int64_t count(Name name, cudnnBackendAttributeType_t type) const {
+    int64_t found = 0;
+    return supported(cudnnBackendGetAttribute(handle_, name, type, 0, &found, nullptr), "cudnnBackendGetAttribute")
+               ? found
+               : 0;
+  }
+  /// Gives how many values were written. Descriptors must be created beforehand.
   template <class T>
   int64_t get(Name name, cudnnBackendAttributeType_t type, T* values, int64_t room = 1) const {
-    int64_t count = 0;
-    check(cudnnBackendGetAttribute(handle_, name, type, room, &count, values), "cudnnBackendGetAttribute");
-    return room > 0 && count > room ? room : count;
+    int64_t found = 0;
+    check(cudnnBackendGetAttribute(handle_, name, type, room, &found, values), "cudnnBackendGetAttribute");
+    return std::min(found, room);
   }
 
  private:

@@ -31,6 +31,9 @@ std::mutex& mutex = *new std::mutex;
 std::map<void*, Life>& lives = *new std::map<void*, Life>;
 thread_local Allocator::Pool* latest_pool = nullptr;
 
+/// Only the start of a huge block, which the tests allocate but never use.
+void spoil(void* memory, int64_t bytes) { std::memset(memory, poison, std::min<int64_t>(bytes, 1 << 20)); }
+
 }  // namespace
 
 void* guarded_allocate(Allocator* allocator, int64_t bytes, Allocator::Pool* pool) {
@@ -40,7 +43,7 @@ void* guarded_allocate(Allocator* allocator, int64_t bytes, Allocator::Pool* poo
   latest_pool = pool;
   enqueue(pool ? capturing_stream() : main_stream(), [=] {
     ASAN_UNPOISON_MEMORY_REGION(block, bytes + 2 * guard_bytes);
-    std::memset(memory, poison, bytes);
+    spoil(memory, bytes);
     for (unsigned char* start : {block, memory + bytes}) {
       std::memset(start, guard, guard_bytes);
       ASAN_POISON_MEMORY_REGION(start, guard_bytes);
@@ -63,7 +66,7 @@ void guarded_release(Allocator* allocator, void* memory, int64_t bytes) {
     for (const unsigned char* start : {block, block + guard_bytes + bytes})
       rule(std::count(start, start + guard_bytes, guard) == guard_bytes, "a write just outside a block of {} bytes",
            bytes);
-    std::memset(memory, poison, bytes);
+    spoil(memory, bytes);
   });
   real_release(allocator, block, bytes + 2 * guard_bytes);
 }
