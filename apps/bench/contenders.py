@@ -22,7 +22,6 @@ PEERS = ["torch", "tuned", "compiled", "graphs", "libtorch", "jax"]
 KEEP_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(1 << 34), "MALLOC_MMAP_THRESHOLD_": str(1 << 25), "MALLOC_MMAP_MAX_": "0"}
 PEER_SETTINGS = {
     "TORCHINDUCTOR_CACHE_DIR": str(CACHE / "inductor"),
-    "TORCHINDUCTOR_COMPILE_THREADS": "1",  # no pool of compilers starts beside the timings
     "JAX_COMPILATION_CACHE_DIR": str(CACHE / "jax"),
     "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # the others need the GPU's memory too
@@ -129,8 +128,8 @@ class Contender:
             time.sleep(0.001)
 
     def stop(self) -> None:
-        self.process.kill()
-        self.process.wait()
+        with self.process:  # closes the pipes and waits
+            self.process.kill()
 
 
 class Field:
@@ -158,6 +157,7 @@ class Field:
             settings = {} if name == "reel" else PEER_SETTINGS | (KEEP_MEMORY if keep_memory else {})
             if self.device == "cpu":
                 settings["OMP_PROC_BIND"] = "true"  # else threads that wake for a short turn may share one core
+                settings["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # no pool of compilers starts beside the timings
             return Contender(self.command(name), settings, self.folder / f"{name}.log")
         except (Failure, OSError) as error:
             self.unavailable[name] = Failure(str(error))

@@ -75,14 +75,16 @@ def median_seconds(run: Callable[[], Any], finish: Callable[[Any], Any], count: 
 def serve(load: Callable[[Row], Work], finish: Callable[[Any], Any], to_numpy: Callable[[Any], np.ndarray]) -> None:
     """`finish` waits until a result has been computed."""
     answers, sys.stdout = sys.stdout, sys.stderr
-    work = Work(run=list)
+    work: Work | None = None
     for line in sys.stdin:
         order, _, rest = line.strip().partition(" ")
         reply: dict[str, Any] = {}
         try:
             if order == "load":
-                work = Work(run=list)  # frees the last row first
+                work = None  # frees the last row first
                 work = load(json.loads(rest))
+            elif work is None:
+                reply = {"error": "no row is loaded"}
             elif order == "check":
                 values = to_numpy(work.run()).reshape(-1)
                 reply = {"values": [values.size, *values[:: (values.size // 61) | 1].astype(float).tolist()]}
