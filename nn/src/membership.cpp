@@ -32,8 +32,8 @@ size_t size_of(const Module& module) {
 }
 
 bool lies_within(const Module& inner, const Module& outer) {
-  const auto start = reinterpret_cast<uintptr_t>(dynamic_cast<const void*>(&outer));
-  return reinterpret_cast<uintptr_t>(&inner) < start + size_of(outer);
+  const void* const start = dynamic_cast<const void*>(&outer);
+  return std::less<const void*>()(&inner, static_cast<const std::byte*>(start) + size_of(outer));
 }
 
 [[noreturn]] void fail_unregistered(const Module& member, const Module& owner) {
