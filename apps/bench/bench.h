@@ -36,13 +36,16 @@ class Images {
   const std::string& source() const { return source_; }
   const data::Splits& splits();
   /// Shuffled training images and their labels, on the device: more of them than a cache holds.
+  /// It closes the data set, so that the process holds no more data than a peer does.
   const data::Example& pool();
+  int64_t classes() const { return classes_; }  ///< once it has been opened
 
  private:
   std::string source_;
   Device device_;
   std::optional<data::Splits> splits_;
   data::Example pool_;
+  int64_t classes_ = 0;
 };
 
 /// One device, and the data for it. Rows refer to it, so it outlives them.

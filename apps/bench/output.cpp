@@ -130,7 +130,7 @@ void save_chart(const Results& results, const std::string& path) {
       shown.push_back(result);
   require(!shown.empty(),
           "there is nothing to chart: choose some rows besides the ops, with --filter step for instance");
-  std::ranges::stable_sort(shown, {}, &Result::name);
+  std::ranges::sort(shown, {}, [](const Result& result) { return std::pair(result.name, result.device.index()); });
 
   const auto decades = [](const Result& result) { return std::log10(result.timing.median); };
   const double low = std::floor(decades(std::ranges::min(shown, {}, decades)) - 0.1);

@@ -110,9 +110,8 @@ Work network_work(const Job& job, const models::Task& task, const data::Example&
   return work;
 }
 
-models::Task task_of(const data::Splits& splits) {
-  const Shape shape = cli::image_shape(splits);
-  return {.channels = shape[0], .height = shape[1], .width = shape[2], .classes = int64_t(splits.classes.size())};
+models::Task task_of(const Shape& shape, int64_t classes) {
+  return {.channels = shape[0], .height = shape[1], .width = shape[2], .classes = classes};
 }
 
 Work curve_work(const Job& job, Device device) {
@@ -128,13 +127,15 @@ double train_fast(const data::Splits& splits, Device device, uint64_t seed) {
   const models::Recipe& recipe = model.recipe;
   const int64_t steps = recipe.total_steps(splits.train.size());
   manual_seed(seed);
-  nn::Sequential network = models::make_network(model, task_of(splits), recipe);
+  nn::Sequential network =
+      models::make_network(model, task_of(splits.train.shape(), int64_t(splits.classes.size())), recipe);
   network.to(device);
   optim::Optimizer optimizer = models::make_optimizer(network, recipe);
   optim::Schedule schedule = models::make_schedule(optimizer, recipe, steps);
-  std::function<void(const Tensor&, const Tensor&)> step = [&](const Tensor& images, const Tensor& labels) {
-    models::train_step(network, optimizer, recipe, images, labels);
+  std::function<Tensor(const Tensor&, const Tensor&)> step = [&](const Tensor& images, const Tensor& labels) {
+    Tensor loss = models::train_step(network, optimizer, recipe, images, labels);
     schedule.step();
+    return loss;
   };
   if (device.is_cuda()) step = capture(step);
   data::Loader loader(splits.train, {.batch_size = recipe.batch_size, .shuffle = true, .device = device});
@@ -179,6 +180,7 @@ Work fast_work(const data::Splits& splits, Device device) {
 const data::Splits& Images::splits() {
   if (!splits_) splits_ = cli::open_data(source_, {}, false);
   require(!splits_->train.empty(), "{} has no training images to time", source_);
+  classes_ = int64_t(splits_->classes.size());
   return *splits_;
 }
 
@@ -190,6 +192,8 @@ const data::Example& Images::pool() {
   const auto order = (randperm(std::max(size, train.size())) % train.size()).to_vector<int64_t>();
   const data::Batch batch = whole(train.subset({order.begin(), order.begin() + size}));
   pool_ = {batch.inputs.to(device_), batch.targets.to(device_)};
+  splits_.reset();
+  empty_cache(Device::cpu());
   return pool_;
 }
 
@@ -210,7 +214,9 @@ std::vector<Row> training_rows(Bench& bench) {
     Images& images = untuned ? bench.fashion : bench.images;
     const auto prepare = [job, &images, untuned, device = bench.device] {
       if (job.network == "curve") return curve_work(job, device);
-      return network_work(job, task_of(images.splits()), images.pool(), untuned ? "fashion" : "images");
+      const data::Example& pool = images.pool();
+      return network_work(job, task_of(pool.input.shape().erased(0), images.classes()), pool,
+                          untuned ? "fashion" : "images");
     };
     rows.push_back({fmt::format("{}/{}{}/{}{}{}", job.training ? "step" : "infer", untuned ? "untuned/" : "",
                                 job.network, job.batch_size, job.bf16 ? "/bf16" : "", job.captured ? "/captured" : ""),

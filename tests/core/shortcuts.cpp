@@ -37,8 +37,7 @@ TEST_CASE("64-bit values that differ only in their last bits sort stably") {
     for (const bool descending : {false, true}) {
       std::vector<int64_t> order(n);
       std::iota(order.begin(), order.end(), 0);
-      std::ranges::stable_sort(
-          order, [&](int64_t a, int64_t b) { return descending ? values[a] > values[b] : values[a] < values[b]; });
+      std::ranges::sort(order, {}, [&](int64_t i) { return std::pair(descending ? -values[i] : values[i], i); });
       CHECK(argsort(x, {.descending = descending}).to_vector<int64_t>() == order);
       order.resize(5);
       CHECK(topk(x, 5, {.largest = descending}).indices.to_vector<int64_t>() == order);
