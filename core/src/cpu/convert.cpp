@@ -71,7 +71,7 @@ void convert_as(const Tile& to, const Tile& from, int64_t rows, int64_t columns)
   auto* out = reinterpret_cast<To*>(to.data);
   const auto* in = reinterpret_cast<const From*>(from.data);
   for (int64_t row = 0; row < rows; ++row, out += to_rows, in += from_rows) {
-    if (to_step == 1 && from_step == 1) {
+    if (to_step == 1 && from_step == 1) {  // NOLINT(bugprone-branch-clone): it cannot see into omp loops
 #pragma omp simd
       for (int64_t i = 0; i < columns; ++i) out[i] = converted<To>(in[i]);
     } else if (to_step == 1 && from_step == 0) {

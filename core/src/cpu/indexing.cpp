@@ -41,7 +41,7 @@ void follow_runs(const std::vector<Run>& runs, T* walked, T* indexed, Move move)
   for (const auto [start, length, first, down] : runs) {
     T *a = walked + start, *b = indexed + first;
     const int64_t n = length;
-    if (down)
+    if (down)  // NOLINT(bugprone-branch-clone): it cannot see into omp loops
 #pragma omp simd
       for (int64_t j = 0; j < n; ++j) move(a[j], b[-j]);
     else
