@@ -9,6 +9,13 @@
 #include <cstdlib>
 #include <functional>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(memory, bytes)
+#define ASAN_UNPOISON_MEMORY_REGION(memory, bytes)
+#endif
+
 namespace emulator {
 
 /// What fresh memory holds: NaN as any float, and -1 as an index.

@@ -1,6 +1,5 @@
 // Poisons each allocation and puts guard bytes around it. The back end caches its memory, so doing that in cudaMalloc
 // would miss most tensors: the linker's --wrap puts these two functions in front of the allocator's own.
-#include <sanitizer/asan_interface.h>
 
 #include <algorithm>
 #include <cstring>

@@ -51,8 +51,10 @@ thread_local cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
 bool holds(const Blocks& blocks, const void* memory, size_t bytes) {
   const std::lock_guard lock(gpu.mutex);
   const auto* start = static_cast<const char*>(memory);
-  auto block = blocks.upper_bound(start);
-  return block != blocks.begin() && (--block, start + bytes <= block->first + block->second);
+  const auto after = blocks.upper_bound(start);
+  if (after == blocks.begin()) return false;
+  const auto& [block, size] = *std::prev(after);
+  return start + bytes <= block + size;
 }
 
 void forbid_in_capture(const char* call) {

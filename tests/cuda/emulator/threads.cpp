@@ -2,7 +2,6 @@
 // reversed at every other launch, so a missing barrier reads poison.
 #include <cuda_runtime.h>
 #include <link.h>
-#include <sanitizer/asan_interface.h>
 
 #include <algorithm>
 #include <boost/context/detail/fcontext.hpp>

@@ -52,9 +52,9 @@ std::vector<Tensor> to_list(Result result) {
 }
 
 template <class Result>
-Result from_list(std::vector<Tensor> list) {
+Result from_list(std::vector<Tensor>&& list) {
   if constexpr (std::is_same_v<Result, std::vector<Tensor>>) {
-    return list;
+    return std::move(list);
   } else if constexpr (std::is_same_v<Result, Tensor>) {
     return std::move(list[0]);
   } else if constexpr (!std::is_void_v<Result>) {
