@@ -38,7 +38,7 @@ struct Thread {
 };
 
 std::vector<Thread> threads;
-std::vector<char*> spare_stacks;
+std::vector<char*>& spare_stacks = *new std::vector<char*>;  // kept to the end, or they would count as leaks
 uint64_t shuffled[warp_size];
 const std::function<void()>* body;
 context::fcontext_t scheduler;
