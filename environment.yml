@@ -11,7 +11,7 @@ dependencies:
   - pkg-config
   - onednn=*=omp*
   - libhwy
-  - fmt>=9,<12
+  - fmt
   - cli11
   - nlohmann_json
   - zlib

@@ -11,6 +11,12 @@ if(PROJECT_IS_TOP_LEVEL)
     set(CMAKE_CUDA_COMPILER_LAUNCHER ${REEL_CCACHE})
   endif()
   set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  # With conda's compiler, the system's headers would otherwise be paired with conda's libraries.
+  cmake_path(SET conda_prefix "$ENV{CONDA_PREFIX}")
+  cmake_path(IS_PREFIX conda_prefix "${CMAKE_CXX_COMPILER}" in_conda)
+  if(conda_prefix AND in_conda)
+    list(APPEND CMAKE_PREFIX_PATH ${conda_prefix})
+  endif()
 endif()
 
 set(CMAKE_CXX_STANDARD 20)

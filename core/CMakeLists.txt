@@ -20,5 +20,5 @@ endif()
 # cannot be members of a struct, and the other targets would only lengthen the build.
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS src/cpu/*.cpp)
 set_source_files_properties(${kernels} PROPERTIES
-  COMPILE_OPTIONS "-fwrapv;-fno-math-errno;-fno-trapping-math;-O3"
+  COMPILE_OPTIONS "-fwrapv;-fno-math-errno;-fno-trapping-math;$<IF:$<BOOL:${REEL_SANITIZE}>,-O1,-O3>"
   COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR))")

@@ -78,7 +78,7 @@ Plan make_plan(Pass pass, const Shape& output, const Shape& image, const Shape& 
   return plan;
 }
 
-const Plan& plan_for(Pass pass, const Shape& output, const Shape& image, const Shape& weight, bool has_bias,
+const Plan* plan_for(Pass pass, const Shape& output, const Shape& image, const Shape& weight, bool has_bias,
                      const ConvSpec& spec) {
   constexpr size_t most_plans = 512;
   static thread_local std::map<std::vector<int64_t>, Plan> plans;
@@ -86,7 +86,7 @@ const Plan& plan_for(Pass pass, const Shape& output, const Shape& image, const S
   std::vector<int64_t> key{int64_t(pass), int64_t(has_bias), num_threads(), spec.groups, w.stride.h,
                            w.stride.w,    w.dilation.h,      w.dilation.w,  w.before.h,  w.before.w};
   for (const Shape& shape : {output, image, weight}) key.insert(key.end(), shape.begin(), shape.end());
-  if (const auto found = plans.find(key); found != plans.end()) return found->second;
+  if (const auto found = plans.find(key); found != plans.end()) return &found->second;
   if (plans.size() == most_plans) plans.clear();
   Plan plan;
   try {
@@ -95,7 +95,7 @@ const Plan& plan_for(Pass pass, const Shape& output, const Shape& image, const S
     if (error.status != dnnl_unimplemented && error.status != dnnl_invalid_arguments)
       fail("conv2d: oneDNN: {}", error.what());
   }
-  return plans[key] = plan;
+  return &(plans[key] = plan);
 }
 
 }  // namespace
@@ -104,7 +104,7 @@ bool convolve(Pass pass, const Tensor& output, const Tensor& image, const Tensor
               const ConvSpec& spec) {
   if (image.dtype() != DType::Float32 || std::max(output.numel(), image.numel()) > INT32_MAX / 4) return false;
   void *y = address(output), *x = address(image), *w = address(weight), *b = address(bias);
-  const Plan& plan = plan_for(pass, output.shape(), image.shape(), weight.shape(), b != nullptr, spec);
+  const Plan& plan = *plan_for(pass, output.shape(), image.shape(), weight.shape(), b != nullptr, spec);
   if (!plan.convolution) return false;
 
   const Scratch<std::byte> scratchpad(plan.scratchpad.get_size()),

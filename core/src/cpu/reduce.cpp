@@ -24,7 +24,7 @@ template <Reducer reducer, class T>
 HWY_INLINE T combine(T a, T b) {
   if constexpr (reducer == Reducer::Sum) return a + b;
   if constexpr (reducer == Reducer::Prod) return a * b;
-  return (reducer == Reducer::Max ? b > a : b < a) | (b != b) ? b : a;  // NOLINT(*-redundant-expression)
+  return ((reducer == Reducer::Max ? b > a : b < a) | (b != b)) ? b : a;  // NOLINT(*-redundant-expression)
 }
 
 template <Reducer reducer, class T>
@@ -34,9 +34,10 @@ HWY_INLINE T reduce_row(const T* x, int64_t n) {
   if (n >= side_by_side) {
     T partial[side_by_side];
     for (int64_t j = 0; j < side_by_side; ++j) partial[j] = x[j];
-    for (done = side_by_side; done + side_by_side <= n; done += side_by_side)
+    for (done = side_by_side; done + side_by_side <= n; done += side_by_side) {
 #pragma omp simd
       for (int64_t j = 0; j < side_by_side; ++j) partial[j] = combine<reducer>(partial[j], x[done + j]);
+    }
 #pragma omp simd
     for (int64_t j = 0; j < 8; ++j)
       partial[j] = combine<reducer>(combine<reducer>(partial[j], partial[j + 8]),

@@ -71,7 +71,7 @@ Tensor broadcast_product(const Tensor& a, const Tensor& b) {
   if (b.dim() == 2) return unlike_rows(product("matmul", as_rows(a), b), a);
   if (a.dim() == 1) return squeeze(broadcast_product(unsqueeze(a, 0), b), -2);
   const Shape batch = broadcast_shapes("matmul", a.shape().range(0, a.dim() - 2), b.shape().range(0, b.dim() - 2));
-  const Tensor out = product("matmul", as_batch(a, batch), as_batch(b, batch));
+  Tensor out = product("matmul", as_batch(a, batch), as_batch(b, batch));
   if (batch.size() == 1) return out;
   return reshape(out, batch.inserted(batch.size(), a.size(-2)).inserted(batch.size() + 1, b.size(-1)));
 }

@@ -1,5 +1,6 @@
-// Errors, dtypes and shapes.
+// Dtypes and shapes.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -10,8 +11,6 @@
 namespace reel {
 
 constinit thread_local detail::ThreadState detail::thread_state;
-
-void detail::throw_error(fmt::string_view message, fmt::format_args args) { throw Error(fmt::vformat(message, args)); }
 
 std::string to_string(DType dtype) {
   constexpr std::array names{"bool", "uint8", "int32", "int64", "float16", "bfloat16", "float32", "float64"};

@@ -1,6 +1,9 @@
 #pragma once
 
 #include <fmt/core.h>
+#if FMT_VERSION >= 110000
+#include <fmt/format.h>  // where fmt::format has moved
+#endif
 
 #include <stdexcept>
 
@@ -12,14 +15,10 @@ class Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-namespace detail {
-[[noreturn]] void throw_error(fmt::string_view message, fmt::format_args args);
-}
-
 /// Throws an Error. A message names the op, the values at fault and the rule they break.
 template <class... Args>
-[[noreturn]] void fail(fmt::format_string<const Args&...> message, const Args&... args) {
-  detail::throw_error(message, fmt::make_format_args(args...));
+[[noreturn, gnu::cold, gnu::noinline]] void fail(fmt::format_string<const Args&...> message, const Args&... args) {
+  throw Error(fmt::format(message, args...));
 }
 
 template <class... Args>

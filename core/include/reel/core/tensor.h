@@ -37,6 +37,11 @@ class Tensor {
  public:
   /// An undefined tensor, which stands for an absent one.
   Tensor() = default;
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) = default;
+  /// Rebinds this handle. `x[i] = y` would rebind a temporary and be lost, so it does not compile: write x[i].copy_(y).
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & = default;
   bool defined() const { return bool(impl_); }
   bool is_same(const Tensor& other) const { return impl_.get() == other.impl_.get(); }
 
