@@ -32,7 +32,9 @@ struct TextFormatter {
   static constexpr auto parse(fmt::format_parse_context& context) { return context.begin(); }
   template <class T>
   auto format(const T& value, fmt::format_context& context) const {
-    return fmt::format_to(context.out(), "{}", to_string(value));
+    auto out = context.out();
+    for (const char letter : to_string(value)) *out++ = letter;  // Clang cannot link format_to against Debian's fmt
+    return out;
   }
 };
 }  // namespace detail
