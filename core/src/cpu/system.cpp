@@ -111,7 +111,8 @@ std::string CpuBackend::describe() const {
     if (entry.starts_with("model name")) model = entry.substr(entry.find(':') + 2);
   const int64_t usable = hwy::SupportedTargets() & HWY_TARGETS;
   const std::string vectors = hwy::TargetName(usable & -usable);
-  return fmt::format("{}, {}, {} threads", model, vectors == "AVX3" ? "AVX-512" : vectors, num_threads());
+  return fmt::format("{}, {}, {} thread{}", model, vectors == "AVX3" ? "AVX-512" : vectors, num_threads(),
+                     num_threads() == 1 ? "" : "s");
 }
 
 }  // namespace cpu

@@ -5,16 +5,14 @@
 #include "reel/core/backend/channel.h"
 #include "reel/core/backend/launch.h"
 #include "reel/core/ops/creation.h"
+#include "tensor/plugins.h"
 
 namespace reel::distributed {
 namespace {
 
 /// A function of a library that is installed beside this one.
 void* load(const char* library, const char* function, int scope, const char* advice) {
-  Dl_info core{};
-  dladdr(reinterpret_cast<void*>(&load), &core);
-  const std::string path = core.dli_fname;
-  void* const handle = dlopen((path.substr(0, path.rfind('/') + 1) + library).c_str(), RTLD_NOW | scope);
+  void* const handle = dlopen(detail::beside_this_library(library).c_str(), RTLD_NOW | scope);
   void* const found = handle ? dlsym(handle, function) : nullptr;
   if (!found) fail("distributed: {}: {}", dlerror(), advice);
   return found;

@@ -9,6 +9,7 @@
 
 #include "cpu/cpu_backend.h"
 #include "reel/core/backend/launch.h"
+#include "tensor/plugins.h"
 
 namespace reel {
 namespace {
@@ -21,16 +22,9 @@ struct Cuda {
   std::string why_none;
 };
 
-std::string beside_this_library(const char* file) {
-  Dl_info info{};
-  dladdr(reinterpret_cast<void*>(&beside_this_library), &info);
-  const std::string path = info.dli_fname;
-  return path.substr(0, path.rfind('/') + 1) + file;
-}
-
 Cuda load_cuda() {
   const char* chosen = std::getenv("REEL_CUDA_BACKEND");
-  const std::string path = chosen ? chosen : beside_this_library("libreel_cuda.so");
+  const std::string path = chosen ? chosen : detail::beside_this_library("libreel_cuda.so");
   if (!chosen && access(path.c_str(), F_OK) != 0) return {.why_none = "this Reel was built without CUDA"};
   // Without a driver, spare the time that CUDA's libraries take to load.
   if (!chosen && !dlopen("libcuda.so.1", RTLD_LAZY)) return {.why_none = "no NVIDIA driver is installed"};
@@ -55,6 +49,13 @@ backend::Backend& gpu_backend(int index) {
 }
 
 }  // namespace
+
+std::string detail::beside_this_library(const char* file) {
+  Dl_info info{};
+  dladdr(reinterpret_cast<void*>(&beside_this_library), &info);
+  const std::string path = info.dli_fname;
+  return path.substr(0, path.rfind('/') + 1) + file;
+}
 
 backend::Backend& backend::backend_of(Device device) {
   // Never destroyed: tensors with static lifetime still free their memory through it.
