@@ -98,13 +98,14 @@ void multiply_by_dots(const Product& p, Share rows, Share columns) {
 /// oneDNN is best on large matrices. On small and narrow ones its packing and start-up cost more than the product.
 void multiply_floats(Product p, Matrix a_layout, Matrix b_layout, bool fast_paths) {
   if (fast_paths && multiply_skipping_zeros(p)) return;
-  if (!fast_paths || vector_lanes() == 1 || std::min({p.m, p.n, p.k}) > 512) {
+  const int64_t narrowest = std::min(p.m, p.n);
+  const bool dots = p.a.column == 1 && p.b.row == 1 && p.k >= 64 && narrowest <= std::min<int64_t>(p.k / 8, 120);
+  const bool large_by_vector = narrowest == 1 && !dots && p.m * p.n * p.k > thread_grain;  // tiles would read across it
+  if (!fast_paths || vector_lanes() == 1 || std::min(narrowest, p.k) > 512 || large_by_vector) {
     if (p.bias)
       for (int64_t row = 0; row < p.m; ++row) std::copy_n(p.bias, p.n, p.c + row * p.n);
     return onednn::multiply(p.c, p.a.data, a_layout, p.b.data, b_layout, p.m, p.n, p.k, p.bias != nullptr);
   }
-  const int64_t narrowest = std::min(p.m, p.n);
-  const bool dots = p.a.column == 1 && p.b.row == 1 && p.k >= 64 && narrowest <= std::min<int64_t>(p.k / 8, 120);
   const int threads = threads_for(std::max<int64_t>(p.m, 4) * p.n, p.k / 16 + 1);
   const Grid grid(threads, p.m, p.n);
   parallel(threads, [&](int part) {
