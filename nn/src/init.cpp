@@ -72,13 +72,16 @@ Tensor trunc_normal_(const Tensor& tensor, const TruncNormalOptions& options) {
   constexpr double farthest = 1e4;
   require(deviation > 0 && low < high && low < farthest && high > -farthest,
           "trunc_normal_: nothing can be drawn between {} and {} with mean {} and std {}", a, b, mean, deviation);
-  const Tensor values = empty(tensor.shape(), {.dtype = DType::Float64});
-  const std::span<double> out = values.mutable_data<double>();
-  constexpr int64_t chunk = 1 << 16;
-  for (size_t filled = 0; filled < out.size();)
-    for (const double x : propose_normal(std::min(chunk, 2 * tensor.numel()), low, high).to_vector<double>())
-      if (x >= low && x <= high && filled < out.size()) out[filled++] = mean + deviation * x;
-  return overwrite(tensor, values.to(*draws_for("trunc_normal_", tensor).dtype));
+  const int64_t count = tensor.numel(), chunk = std::min<int64_t>(1 << 16, 2 * count);
+  const Tensor values = empty({count}, {.dtype = draws_for("trunc_normal_", tensor).dtype});
+  for (int64_t filled = 0; filled < count;) {
+    std::vector<double> kept;
+    for (const double x : propose_normal(chunk, low, high).to_vector<double>())
+      if (x >= low && x <= high && filled + std::ssize(kept) < count) kept.push_back(mean + deviation * x);
+    narrow(values, 0, filled, std::ssize(kept)).copy_(reel::tensor(kept));
+    filled += std::ssize(kept);
+  }
+  return overwrite(tensor, reshape(values, tensor.shape()));
 }
 
 Tensor xavier_uniform_(const Tensor& tensor, const GainOptions& options) {
