@@ -17,12 +17,13 @@ if(REEL_SANITIZE)
 endif()
 
 # Integers wrap, as in PyTorch. Kernels are built for AVX-512, AVX2, NEON and plain scalars: SVE's and RISC-V's vectors
-# cannot be members of a struct, and the other targets would only lengthen the build.
+# cannot be members of a struct, and the other targets would only lengthen the build. Clang warns of each `omp simd`
+# loop that it leaves scalar, such as one that calls libm.
 set(kernel_level -O3)
 if(REEL_SANITIZE)
   set(kernel_level -O1) # instrumented kernels take minutes each at -O3
 endif()
 file(GLOB_RECURSE kernels CONFIGURE_DEPENDS src/cpu/*.cpp)
 set_source_files_properties(${kernels} PROPERTIES
-  COMPILE_OPTIONS "-fwrapv;-fno-math-errno;-fno-trapping-math;${kernel_level}"
+  COMPILE_OPTIONS "-fwrapv;-fno-math-errno;-fno-trapping-math;${kernel_level};$<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>"
   COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR))")

@@ -25,7 +25,8 @@ class CudaBackend final : public Runtime {
                       RandomState stream) override;
 
   // reduce.cu
-  void reduce(Reducer reducer, const Tensor& out, const Tensor& x, Axis axis, double scale) override;
+  void reduce(Reducer reducer, const Tensor& out, const Tensor& x, const Tensor& centre, Axis axis,
+              double scale) override;
   void arg_reduce(Reducer reducer, const Tensor& indices, const Tensor& x, Axis axis) override;
   void cumsum(const Tensor& out, const Tensor& x, Axis axis) override;
 
@@ -51,6 +52,9 @@ class CudaBackend final : public Runtime {
                 const Window& window) override;
   void max_pool_grad(const Tensor& x_grad, const Tensor& gradient, const Tensor& switches, bool relu,
                      const Window& window) override;
+
+  // resample.cu
+  void resample(const Tensor& out, const Tensor& x, const Resampling& down, const Resampling& across) override;
 
   // direct_conv.cu
   bool conv_pool(const Tensor& out, const Tensor& switches, const Tensor& x, const Tensor& weight, const Tensor& bias,

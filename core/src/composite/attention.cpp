@@ -12,7 +12,7 @@ constexpr const char* op = "scaled_dot_product_attention";
 Shape check(const Tensor& query, const Tensor& key, const Tensor& value) {
   const bool cast = detail::thread_state.precision == Precision::BFloat16;
   for (const Tensor& x : {query, key, value}) {
-    require_floats(op, "query, key and value", x);
+    require_floating(op, x, "query, key and value");
     require_same_device(op, query, x);
     require(cast || x.dtype() == query.dtype(), "{}: cannot mix {} and {}", op, query.dtype(), x.dtype());
   }
@@ -44,7 +44,7 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   const Tensor& mask = options.attn_mask;
   require_broadcasts(op, "a mask", mask, check(query, key, value));
   require_same_device(op, query, mask);
-  if (mask.defined() && mask.dtype() != DType::Bool) require_floats(op, "a mask that is not bool", mask);
+  if (mask.defined() && mask.dtype() != DType::Bool) require_floating(op, mask, "a mask that is not bool");
   require(options.dropout_p >= 0 && options.dropout_p <= 1, "{}: dropout_p must be in [0, 1], not {}", op,
           options.dropout_p);
 

@@ -10,13 +10,10 @@
 
 namespace reel::composite {
 
+using detail::require_floating;
 using detail::require_same_device;
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
-
-inline void require_floats(const char* op, const char* what, const Tensor& x) {
-  require(is_floating(x.dtype()), "{}: {} must be floating-point, not {}", op, what, x.dtype());
-}
 
 inline void require_integers(const char* op, const char* what, const Tensor& x) {
   require(!is_floating(x.dtype()) && x.dtype() != DType::Bool, "{}: {} must be integers, not {}", op, what, x.dtype());
@@ -26,7 +23,7 @@ inline void require_integers(const char* op, const char* what, const Tensor& x) 
 inline void require_one_each(const char* op, const char* what, const Tensor& values, const Tensor& x, int64_t dim) {
   if (!values.defined()) return;
   require_same_device(op, x, values);
-  require_floats(op, what, values);
+  require_floating(op, values, what);
   require(values.shape() == Shape{x.size(dim)}, "{}: {} has shape {}, but an input of {} needs [{}]", op, what,
           values.shape(), x.shape(), x.size(dim));
 }

@@ -99,7 +99,7 @@ Tensor randperm(int64_t n, const TensorOptions& options) {
 }
 
 Tensor bernoulli(const Tensor& probabilities) {
-  require_floats("bernoulli", "probabilities", probabilities);
+  require_floating("bernoulli", probabilities, "probabilities");
   const Tensor p = detail::widen(probabilities.detach());
   if (can_check_values() && !all((p >= 0) & (p <= 1)).item<bool>())
     fail("bernoulli: probabilities must be in [0, 1], but these run from {} to {}", min(p).item<double>(),
@@ -108,7 +108,7 @@ Tensor bernoulli(const Tensor& probabilities) {
 }
 
 Tensor multinomial(const Tensor& weights, int64_t num_samples, const MultinomialOptions& options) {
-  require_floats("multinomial", "weights", weights);
+  require_floating("multinomial", weights, "weights");
   require((weights.dim() == 1 || weights.dim() == 2) && weights.size(-1) > 0,
           "multinomial: weights must be [categories] or [rows, categories], not {}", weights.shape());
   require(num_samples > 0, "multinomial: cannot draw {} samples", num_samples);

@@ -21,7 +21,7 @@ Tensor reduced(const Tensor& losses, Reduction reduction) {
 /// A loss of pairs of values, which `each` gets in at least float32.
 template <class Each>
 Tensor pairwise(const char* op, const Tensor& input, const Tensor& target, Reduction reduction, const Each& each) {
-  require_floats(op, "the input", input);
+  require_floating(op, input);
   require_same_device(op, input, target);
   require(input.shape() == target.shape(), "{}: the target has shape {}, but the input has {}; it is never broadcast",
           op, target.shape(), input.shape());
@@ -31,7 +31,7 @@ Tensor pairwise(const char* op, const Tensor& input, const Tensor& target, Reduc
 
 /// Checks the scores and the weight, and gives the dimension of the classes.
 int64_t class_dim(const char* op, const Tensor& scores, const Tensor& target, const Tensor& weight) {
-  require_floats(op, "the input", scores);
+  require_floating(op, scores);
   require_same_device(op, scores, target);
   const int64_t dim = scores.dim() == 1 ? 0 : 1;
   require(scores.dim() > 0 && scores.size(dim) > 0, "{}: the input must be [N, C, ...] or [C], with classes, not {}",
@@ -49,8 +49,8 @@ void require_labels(const char* op, const Tensor& scores, int64_t dim, const Ten
 
 Tensor label_loss(const char* op, const Tensor& log_p, int64_t dim, const Tensor& target,
                   const CrossEntropyOptions& options) {
-  const Tensor labels = target.to(DType::Int64), ignored = labels == options.ignore_index;
-  const Tensor index = unsqueeze(where(ignored, 0, labels), dim);
+  const Tensor labels = target.to(DType::Int64), counted = labels != options.ignore_index;
+  const Tensor index = unsqueeze(where(counted, labels, 0), dim);
   const auto of_label = [&](const Tensor& x) { return squeeze(detail::gather_as(op, x, dim, index), dim); };
   const bool has_weight = options.weight.defined();
   const Tensor weight = has_weight ? along(options.weight.to(log_p.dtype()), log_p, dim) : Tensor();
@@ -62,9 +62,10 @@ Tensor label_loss(const char* op, const Tensor& log_p, int64_t dim, const Tensor
     likelihood = mean(terms, dim);
   else if (smoothing > 0)
     likelihood = (1 - smoothing) * likelihood + smoothing * mean(terms, dim);
-  const Tensor losses = where(ignored, 0, -likelihood);
+  const Tensor losses = where(counted, -std::move(likelihood), 0);
   if (options.reduction != Reduction::Mean) return reduced(losses, options.reduction);
-  const Tensor total = has_weight ? sum(where(ignored, 0, of_label(expand(weight, log_p.shape())))) : sum(~ignored);
+  if (!has_weight) return sum(losses) / clamp_min(sum(counted), 1);
+  const Tensor total = sum(where(counted, of_label(expand(weight, log_p.shape())), 0));
   return sum(losses) / where(total == 0, 1, total);
 }
 
@@ -125,10 +126,8 @@ Tensor l1_loss(const Tensor& input, const Tensor& target, const LossOptions& opt
 
 Tensor huber_loss(const Tensor& input, const Tensor& target, const HuberOptions& options) {
   require(options.delta > 0, "huber_loss: delta must be positive, not {}", options.delta);
-  return pairwise("huber_loss", input, target, options.reduction, [&](const Tensor& x, const Tensor& t) {
-    const Tensor error = x - t, slope = clamp(error, -options.delta, options.delta);
-    return slope * (error - 0.5 * slope);
-  });
+  return pairwise("huber_loss", input, target, options.reduction,
+                  [&](const Tensor& x, const Tensor& t) { return detail::huber(x, t, options.delta); });
 }
 
 Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target, const BceOptions& options) {
@@ -138,10 +137,8 @@ Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& targ
   require_broadcasts(op, "a weight", options.weight, logits.shape());
   require_broadcasts(op, "a pos_weight", options.pos_weight, logits.shape());
   return pairwise(op, logits, target, options.reduction, [&](const Tensor& x, const Tensor& t) {
-    const Tensor positive = options.pos_weight.defined() ? t * options.pos_weight.to(x.dtype()) : t, negative = 1 - t;
-    // positive * softplus(-x) + negative * softplus(x), through one softplus. abs() would flatten the gradient at 0.
-    const Tensor below = x < 0, near = where(below, x, -x);
-    const Tensor losses = (positive + negative) * log1p(exp(near)) - weighted(where(below, positive, negative), near);
+    const Tensor positive = options.pos_weight.defined() ? t * options.pos_weight.to(x.dtype()) : t;
+    const Tensor losses = detail::logistic_loss(x, positive, 1 - t);
     return options.weight.defined() ? weighted(options.weight.to(x.dtype()), losses) : losses;
   });
 }

@@ -1,68 +1,33 @@
 #include <algorithm>
 
 #include "composite/common.h"
-#include "reel/core/backend/memory.h"
+#include "ops/functions.h"
 
 namespace reel {
 using namespace composite;
 namespace {
 
-/// Sets x at `corner` in a tensor full of `value`. An op of its own, so that x is copied once, however many dimensions
-/// grow.
-struct Surround {
-  static constexpr const char* name = "pad";
-  Shape inner, outer;
-  Dims corner;
-  double value;
+/// Keeps the elements whose column less their row is at most, or at least, `diagonal`.
+struct Triangle {
+  const char* name;
+  int64_t diagonal;
+  bool lower;
 
-  Tensor middle(Tensor whole) const {
-    for (int64_t d = 0; d < inner.size(); ++d)
-      if (inner[d] != outer[d]) whole = narrow(whole, d, corner[d], inner[d]);
-    return whole;
-  }
   Tensor forward(Context& /*context*/, const Tensor& x) const {
-    const bool channels_last = !x.is_contiguous() && x.is_contiguous(Layout::ChannelsLast);
-    Tensor out =
-        backend::allocate(outer, x.dtype(), x.device(), channels_last ? Layout::ChannelsLast : Layout::Contiguous);
-    out.fill_(value);
-    middle(out).copy_(x);
+    require(x.dim() >= 2, "{}: needs a matrix or a batch of them, not {}", name, x.shape());
+    Tensor out = backend::allocate_like(x, x.dtype());
+    if (x.numel() == 0) return out;
+    const int64_t rows = x.size(-2), columns = x.size(-1), shift = std::clamp(diagonal, -rows, columns);
+    // Positions are compared in the type of the values, which must hold them exactly.
+    const DType widest = is_floating(x.dtype()) ? DType::Float64 : DType::Int64;
+    const DType compute = rows + columns < (1 << 24) ? detail::compute_type(x.dtype()) : widest;
+    const Tensor column = positions(columns, x, compute), limit = unsqueeze(positions(rows, x, compute) + shift, 1);
+    detail::map_into(name, {detail::maths::number<detail::maths::KeepIfOrdered>}, compute, out,
+                     lower ? std::array{&x, &column, &limit} : std::array{&x, &limit, &column});
     return out;
   }
-  Gradients backward(const Context& /*context*/, const Tensor& g) const { return {middle(g)}; }
+  Gradients backward(const Context& /*context*/, const Tensor& g) const { return {apply(*this, g)}; }
 };
-
-/// Takes off what negative amounts ask for, and leaves those at 0.
-Tensor crop(const Tensor& x, int64_t dim, int64_t& before, int64_t& after) {
-  if (before >= 0 && after >= 0) return x;
-  const int64_t first = -std::min<int64_t>(before, 0), last = x.size(dim) + std::min<int64_t>(after, 0);
-  require(first <= last, "pad: cannot crop dimension {} of {} by ({}, {})", dim, x.shape(), before, after);
-  before = std::max<int64_t>(before, 0);
-  after = std::max<int64_t>(after, 0);
-  return slice(x, dim, first, last);
-}
-
-Tensor pad_from_itself(Tensor x, int64_t dim, int64_t before, int64_t after, PadMode mode) {
-  if (mode == PadMode::Circular) x = crop(x, dim, before, after);
-  if (before == 0 && after == 0) return x;
-  const int64_t size = x.size(dim), last = size - 1;
-  const int64_t most = mode == PadMode::Reflect ? last : mode == PadMode::Circular ? size : INT64_MAX;
-  require(size > 0 && size + before + after > 0, "pad: dimension {} of {} is too short to pad by ({}, {})", dim,
-          x.shape(), before, after);
-  require(std::max(before, after) <= most, "pad: this mode adds at most {} to each end of dimension {} of {}, not {}",
-          most, dim, x.shape(), std::max(before, after));
-  const Tensor i = positions(size + before + after, x) - before;
-  if (mode == PadMode::Reflect) return detail::index_select_as("pad", x, dim, last - abs(last - abs(i)));
-  return detail::index_select_as("pad", x, dim, mode == PadMode::Circular ? i % size : clamp(i, 0, last));
-}
-
-/// Where an element's column less its row is at most, or at least, `diagonal`.
-Tensor triangle(const char* op, const Tensor& x, int64_t diagonal, Tensor (*compare)(Operand, Operand)) {
-  require(x.dim() >= 2, "{}: needs a matrix or a batch of them, not {}", op, x.shape());
-  const int64_t rows = x.size(-2), columns = x.size(-1);
-  const DType exact = rows + columns < (1 << 24) ? DType::Float32 : DType::Int64;  // floats compare fastest
-  return compare(positions(columns, x, exact),
-                 unsqueeze(positions(rows, x, exact) + std::clamp(diagonal, -rows, columns), 1));
-}
 
 /// These ops promise a new tensor even when there was nothing to do.
 Tensor fresh(const Tensor& result, const Tensor& x) {
@@ -82,32 +47,6 @@ Tensor stack(const std::vector<Tensor>& tensors, int64_t dim) {
     parts.push_back(unsqueeze(x, d));
   }
   return cat(parts, d);
-}
-
-Tensor pad(const Tensor& x, const std::vector<int64_t>& amounts, const PadOptions& options) {
-  const auto pairs = int64_t(amounts.size() / 2);
-  require(amounts.size() % 2 == 0 && pairs <= x.dim(),
-          "pad: {} amounts are not (before, after) pairs for the last dimensions of {}", amounts.size(), x.shape());
-  const bool constant = options.mode == PadMode::Constant;
-  require(constant || options.value == 0, "pad: only the constant mode takes a value");
-  Tensor y = x;
-  Shape outer = x.shape();
-  Dims corner = Dims::filled(x.dim(), 0);
-  for (int64_t i = 0; i < pairs; ++i) {
-    const int64_t dim = x.dim() - 1 - i;
-    int64_t before = amounts[2 * i], after = amounts[2 * i + 1];
-    for (const int64_t amount : {before, after})
-      require(amount > INT64_MIN / 4 && amount < INT64_MAX / 4, "pad: the amount {} is out of range", amount);
-    if (constant) {
-      y = crop(y, dim, before, after);
-      corner[dim] = before;
-      outer[dim] = before + y.size(dim) + after;
-    } else {
-      y = pad_from_itself(y, dim, before, after, options.mode);
-    }
-  }
-  if (constant) return apply(Surround{y.shape(), outer, corner, options.value}, y);
-  return fresh(y, x);
 }
 
 Tensor flip(const Tensor& x, const Dims& dims) {
@@ -152,9 +91,8 @@ Tensor repeat(const Tensor& x, const Dims& times) {
   return (copies.is_contiguous() ? copies.clone() : copies.contiguous()).reshape(result);
 }
 
-// `false` is the zero that keeps any dtype.
-Tensor tril(const Tensor& x, int64_t diagonal) { return where(triangle("tril", x, diagonal, le), x, false); }
-Tensor triu(const Tensor& x, int64_t diagonal) { return where(triangle("triu", x, diagonal, ge), x, false); }
+Tensor tril(const Tensor& x, int64_t diagonal) { return apply(Triangle{"tril", diagonal, true}, x); }
+Tensor triu(const Tensor& x, int64_t diagonal) { return apply(Triangle{"triu", diagonal, false}, x); }
 
 Tensor embedding(const Tensor& indices, const Tensor& weight, const EmbeddingOptions& options) {
   require_integers("embedding", "indices", indices);

@@ -22,17 +22,19 @@ Tensor flat_at_zero_pow(const Tensor& x, double p) {
 }
 
 Tensor wide_variance(const char* op, const Tensor& x, const Dims& dims, const VarOptions& options) {
-  require_floats(op, "the input", x);
+  require_floating(op, x);
   const double freedom = std::max(double(reduced_count(op, x, dims)) - options.correction, 0.0);
   const Tensor wide = detail::widen(x);
-  return sum(square(wide - mean(wide, dims, {.keepdim = true})), dims, {.keepdim = options.keepdim}) / freedom;
+  return detail::sum_of_squares(op, wide, dims, options.keepdim, mean(wide.detach(), dims, {.keepdim = true})) /
+         freedom;
 }
 
 Tensor wide_norm(const Tensor& x, double p, const Dims& dims, const ReduceOptions& keep) {
   if (p == 0) return sum(where(x == 0, abs(x), 1), dims, keep);
   if (p == 1) return sum(abs(x), dims, keep);
   if (std::isinf(p)) return p > 0 ? amax(abs(x), dims, keep) : amin(abs(x), dims, keep);
-  return flat_at_zero_pow(sum(p == 2 ? square(x) : flat_at_zero_pow(abs(x), p), dims, keep), 1 / p);
+  if (p == 2) return flat_at_zero_pow(detail::sum_of_squares("norm", x, dims, keep.keepdim), 0.5);
+  return flat_at_zero_pow(sum(flat_at_zero_pow(abs(x), p), dims, keep), 1 / p);
 }
 
 }  // namespace
@@ -63,7 +65,7 @@ Tensor stddev(const Tensor& x, const Dims& dims, const VarOptions& options) {
 }
 
 Tensor norm(const Tensor& x, const NormOptions& options) {
-  require_floats("norm", "the input", x);
+  require_floating("norm", x);
   require(!std::isnan(options.p), "norm: p is NaN");
   require(reduced_count("norm", x, options.dim) > 0 || (options.p >= 0 && options.p < infinity),
           "norm: with p = {} there is no norm of no values, as in {}", options.p, x.shape());
@@ -85,24 +87,6 @@ bool allclose(const Tensor& a, const Tensor& b, const CloseOptions& options) {
   const Tensor x = a.to(DType::Float64), y = b.to(DType::Float64), distance = abs(x - y);
   const Tensor close = (x == y) | (isfinite(distance) & (distance <= options.atol + options.rtol * abs(y)));
   return all(options.equal_nan ? close | (isnan(x) & isnan(y)) : close).item<bool>();
-}
-
-Tensor group_norm(const Tensor& x, int64_t num_groups, const AffineNormOptions& options) {
-  require_floats("group_norm", "the input", x);
-  require(x.dim() >= 2, "group_norm: the input must be [N, C, ...], not {}", x.shape());
-  require(num_groups > 0 && x.size(1) % num_groups == 0,
-          "group_norm: cannot split the {} channels of {} into {} groups", x.size(1), x.shape(), num_groups);
-  require_one_each("group_norm", "the weight", options.weight, x, 1);
-  require_one_each("group_norm", "the bias", options.bias, x, 1);
-  const int64_t width = x.shape().erased(0).product() / num_groups;
-  const Tensor rows = detail::widen(x).reshape({x.size(0), num_groups, width});
-  Tensor y = layer_norm(rows, {width}, {.eps = options.eps}).contiguous().reshape(x.shape());
-  const auto per_channel = [&](const Tensor& values, int absent) {
-    return values.defined() ? Operand(along(values.to(rows.dtype()), x, 1)) : Operand(absent);
-  };
-  if (options.weight.defined() || options.bias.defined())
-    y = addcmul(per_channel(options.bias, 0), std::move(y), per_channel(options.weight, 1));
-  return detail::narrow_back(y, x.dtype());
 }
 
 }  // namespace reel

@@ -3,14 +3,7 @@
 #include "composite/common.h"
 
 namespace reel {
-namespace {
-
-int64_t existing_dim(const char* op, const Tensor& x, int64_t dim) {
-  require(x.dim() > 0, "{}: a scalar has no dimensions", op);
-  return wrap_dim(op, dim, x.dim());
-}
-
-}  // namespace
+using detail::existing_dim;
 
 Tensor unflatten(const Tensor& x, int64_t dim, const Shape& sizes) {
   const int64_t d = existing_dim("unflatten", x, dim), size = x.size(d);

@@ -20,7 +20,7 @@ struct BFloat16 {
   uint16_t bits;
   HWY_INLINE explicit BFloat16(float value) {
     const uint32_t wide = bits_of(value);
-    bits = (wide & 0x7fffffffU) > 0x7f800000U ? 0x7fc0U : (wide + 0x7fffU + (wide >> 16U & 1U)) >> 16U;
+    bits = (is_nan(value) ? 0x7fc00000U : wide + 0x7fffU + (wide >> 16U & 1U)) >> 16U;
   }
   HWY_INLINE float value() const { return float_of(uint32_t(bits) << 16U); }
 };

@@ -29,7 +29,8 @@ class CpuBackend final : public Backend {
   void iota(const Tensor& out) override;
   void random(Distribution distribution, const Tensor& out, Live<RandomState> stream) override;
   void dropout(const Tensor& out, const Tensor& mask, const Tensor& x, double p, Live<RandomState> stream) override;
-  void reduce(Reducer reducer, const Tensor& out, const Tensor& x, Axis axis, double scale) override;
+  void reduce(Reducer reducer, const Tensor& out, const Tensor& x, const Tensor& centre, Axis axis,
+              double scale) override;
   void arg_reduce(Reducer reducer, const Tensor& indices, const Tensor& x, Axis axis) override;
   void cumsum(const Tensor& out, const Tensor& x, Axis axis) override;
   void argsort(const Tensor& indices, const Tensor& x, bool descending) override;
@@ -47,6 +48,7 @@ class CpuBackend final : public Backend {
                 const Window& window) override;
   void max_pool_grad(const Tensor& x_grad, const Tensor& gradient, const Tensor& switches, bool relu,
                      const Window& window) override;
+  void resample(const Tensor& out, const Tensor& x, const Resampling& down, const Resampling& across) override;
   bool conv_pool(const Tensor& out, const Tensor& switches, const Tensor& x, const Tensor& weight, const Tensor& bias,
                  const ConvPool& spec) override;
   bool conv_pool_grad(const Tensor& x_grad, const Tensor& weight_grad, const Tensor& bias_grad, const Tensor& gradient,

@@ -5,7 +5,7 @@
 namespace reel::cpu {
 namespace {
 
-constexpr int64_t tile_size = 1024, transposing_side = 32;
+constexpr int64_t tile_size = 1024, transposing_side = 32, floats_in_line = 16;
 constexpr int copy_function = 0;
 
 struct Job {
@@ -13,6 +13,16 @@ struct Job {
   DType compute;
   int operands;  ///< the output, then the inputs
   std::array<Tile, Loop::max_operands> tiles;
+
+  /// Whether the kernel can take operand k where it is, or as one repeated value.
+  bool is_ready(int k, int64_t rows, int64_t columns) const {
+    const Tile& tile = tiles[k];
+    return tile.dtype == compute && (tile.column_stride == 1 || columns == 1) &&
+           (rows == 1 || tile.row_stride == columns);
+  }
+  bool repeats(int k, int64_t rows) const {
+    return k > 0 && compute == DType::Float32 && tiles[k].column_stride == 0 && (rows == 1 || tiles[k].row_stride == 0);
+  }
 };
 
 class TileRunner {
@@ -27,22 +37,21 @@ class TileRunner {
     };
     const Tile out = tile_of(0);
     if (!job_.function) return convert_tile(out, tile_of(1), rows, columns);
-    auto is_ready = [&](const Tile& tile) {
-      return tile.dtype == job_.compute && (tile.column_stride == 1 || columns == 1) &&
-             (rows == 1 || tile.row_stride == columns);
-    };
     auto buffer = [&](int k) { return Tile{buffers_[k], job_.compute, columns, 1}; };
     if (rows != rows_ || columns != columns_) held_ = {};
     rows_ = rows;
     columns_ = columns;
-    const void* inputs[max_map_inputs];
+    MapInput inputs[max_map_inputs];
     for (int k = 1; k < job_.operands; ++k) {
       const Tile in = tile_of(k);
-      inputs[k - 1] = is_ready(in) ? in.data : buffers_[k];
-      if (!is_ready(in) && std::exchange(held_[k], in.data) != in.data) convert_tile(buffer(k), in, rows, columns);
+      const bool ready = job_.is_ready(k, rows, columns), repeats = !ready && job_.repeats(k, rows);
+      inputs[k - 1] = {ready ? in.data : buffers_[k], repeats};
+      if (!ready && std::exchange(held_[k], in.data) != in.data)
+        convert_tile(buffer(k), in, repeats ? 1 : rows, repeats ? floats_in_line : columns);
     }
-    job_.function(is_ready(out) ? out.data : buffers_[0], inputs, rows * columns);
-    if (!is_ready(out)) convert_tile(out, buffer(0), rows, columns);
+    const bool direct = job_.is_ready(0, rows, columns);
+    job_.function(direct ? out.data : buffers_[0], inputs, rows * columns);
+    if (!direct) convert_tile(out, buffer(0), rows, columns);
   }
 
  private:
@@ -54,12 +63,16 @@ class TileRunner {
 
 /// For operands that are each packed like the output, or a single value.
 void run_flat(const Job& job, int64_t count) {
+  bool needs_tiles = false;
+  for (int k = 0; k < job.operands && job.function; ++k)
+    needs_tiles = needs_tiles || !(job.is_ready(k, 1, count) || job.repeats(k, 1));
   parallel_for(ceil_div(count, tile_size), tile_size, [&](int64_t begin, int64_t end) {
     TileRunner runner(job);
-    for (int64_t start = begin * tile_size; start < std::min(end * tile_size, count); start += tile_size) {
+    const int64_t last = std::min(end * tile_size, count), step = needs_tiles ? tile_size : count;
+    for (int64_t start = begin * tile_size; start < last; start += step) {
       int64_t offsets[Loop::max_operands];
       for (int k = 0; k < job.operands; ++k) offsets[k] = start * job.tiles[k].column_stride;
-      runner.run(offsets, 1, std::min(tile_size, count - start));
+      runner.run(offsets, 1, std::min(step, last - start));
     }
   });
 }

@@ -5,8 +5,12 @@
 
 namespace reel::cpu {
 
+struct MapInput {
+  const void* values;
+  bool repeats;  ///< for float32 alone: it is one value throughout, and only a cache line of it is there
+};
 /// out[i] = f(inputs[0][i], ...) over packed values of the compute type.
-using MapFunction = void (*)(void* out, const void* const* inputs, int64_t count);
+using MapFunction = void (*)(void* out, const MapInput* inputs, int64_t count);
 MapFunction float_function(MapKernel kernel);
 MapFunction scalar_function(MapKernel kernel, DType compute);
 /// Null unless it compares or combines two values.

@@ -17,12 +17,16 @@ namespace {
 
 template <class Part, class T>
 struct VectorKernel {
-  HWY_FLATTEN static void run(void* out, const void* const* inputs, int64_t count) {
+  HWY_FLATTEN static void run(void* out, const MapInput* inputs, int64_t count) {
     const T* from[Part::arity];
-    for (int k = 0; k < Part::arity; ++k) from[k] = static_cast<const T*>(inputs[k]);
+    int64_t moves[Part::arity];
+    for (int k = 0; k < Part::arity; ++k) {
+      from[k] = static_cast<const T*>(inputs[k].values);
+      moves[k] = inputs[k].repeats ? 0 : ~int64_t(0);
+    }
     for (int64_t i = 0; i < count; i += lanes) {
       Floats values[Part::arity];
-      for (int k = 0; k < Part::arity; ++k) values[k] = load(from[k] + i);
+      for (int k = 0; k < Part::arity; ++k) values[k] = load(from[k] + (i & moves[k]));
       // Whatever lies past the end must not choose a slower, slightly different path for the other lanes.
       if (HWY_UNLIKELY(count - i < lanes))
         for (Floats& value : values) value = first(value, count - i, 1);

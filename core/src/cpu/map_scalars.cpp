@@ -12,9 +12,9 @@ namespace {
 
 template <class Part, class T>
 struct ScalarKernel {
-  static void run(void* out, const void* const* inputs, int64_t count) {
+  static void run(void* out, const MapInput* inputs, int64_t count) {
     const T* from[Part::arity];
-    for (int k = 0; k < Part::arity; ++k) from[k] = static_cast<const T*>(inputs[k]);
+    for (int k = 0; k < Part::arity; ++k) from[k] = static_cast<const T*>(inputs[k].values);
 #pragma omp simd
     for (int64_t i = 0; i < count; ++i) static_cast<T*>(out)[i] = at(from, i);
   }
@@ -29,8 +29,8 @@ template <class T>
 constexpr auto table = function_table<MapFunction, ScalarKernel, T>(Functions{});
 
 template <class Function>
-void test_bytes(void* out, const void* const* inputs, int64_t count) {
-  const auto *a = static_cast<const uint8_t*>(inputs[0]), *b = static_cast<const uint8_t*>(inputs[1]);
+void test_bytes(void* out, const MapInput* inputs, int64_t count) {
+  const auto *a = static_cast<const uint8_t*>(inputs[0].values), *b = static_cast<const uint8_t*>(inputs[1].values);
 #pragma omp simd
   for (int64_t i = 0; i < count; ++i)
     static_cast<uint8_t*>(out)[i] = Function::template value<uint8_t>(a[i] != 0, b[i] != 0);

@@ -30,7 +30,7 @@ class WindowMaximum {
       : best_(V(relu ? 0 : -std::numeric_limits<float>::infinity())), position_(beside(best_, first_position)) {}
 
   HWY_INLINE void offer(V value, int64_t position) {
-    const auto wins = (value > best_) | (value != value);  // NOLINT(misc-redundant-expression): NaN wins
+    const auto wins = (value > best_) | is_nan(value);
     position_ = where(wins, beside(value, position), position_);
     best_ = where(wins, value, best_);
   }

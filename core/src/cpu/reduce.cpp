@@ -16,27 +16,34 @@ constexpr int64_t longest_run = 256;
 
 template <Reducer reducer, class T>
 HWY_INLINE bool beats(T a, T best) {
-  return (reducer == Reducer::Max ? a > best : a < best) |
-         ((a != a) & (best == best));  // NOLINT(*-redundant-expression)
+  const bool further = reducer == Reducer::Max ? a > best : a < best, poisons = is_nan(a), clean = !is_nan(best);
+  return further | (poisons & clean);
 }
 
 template <Reducer reducer, class T>
 HWY_INLINE T combine(T a, T b) {
-  if constexpr (reducer == Reducer::Sum) return a + b;
+  if constexpr (reducer == Reducer::Sum || reducer == Reducer::Squares) return a + b;
   if constexpr (reducer == Reducer::Prod) return a * b;
-  return ((reducer == Reducer::Max ? b > a : b < a) | (b != b)) ? b : a;  // NOLINT(*-redundant-expression)
+  const bool further = reducer == Reducer::Max ? b > a : b < a, poisons = is_nan(b);
+  return (further | poisons) ? b : a;
 }
 
 template <Reducer reducer, class T>
-HWY_INLINE T reduce_row(const T* x, int64_t n) {
-  T total = x[0];
+HWY_INLINE T term(T value, T centre) {
+  return reducer == Reducer::Squares ? (value - centre) * (value - centre) : value;
+}
+
+template <Reducer reducer, class T>
+HWY_INLINE T reduce_row(const T* x, int64_t n, T centre = 0) {
+  T total = term<reducer>(x[0], centre);
   int64_t done = 1;
   if (n >= side_by_side) {
     T partial[side_by_side];
-    for (int64_t j = 0; j < side_by_side; ++j) partial[j] = x[j];
+    for (int64_t j = 0; j < side_by_side; ++j) partial[j] = term<reducer>(x[j], centre);
     for (done = side_by_side; done + side_by_side <= n; done += side_by_side) {
 #pragma omp simd
-      for (int64_t j = 0; j < side_by_side; ++j) partial[j] = combine<reducer>(partial[j], x[done + j]);
+      for (int64_t j = 0; j < side_by_side; ++j)
+        partial[j] = combine<reducer>(partial[j], term<reducer>(x[done + j], centre));
     }
 #pragma omp simd
     for (int64_t j = 0; j < 8; ++j)
@@ -45,47 +52,50 @@ HWY_INLINE T reduce_row(const T* x, int64_t n) {
     total = partial[0];
     for (int64_t j = 1; j < 8; ++j) total = combine<reducer>(total, partial[j]);
   }
-  for (; done < n; ++done) total = combine<reducer>(total, x[done]);
+  for (; done < n; ++done) total = combine<reducer>(total, term<reducer>(x[done], centre));
   return total;
 }
 
 template <Reducer reducer, class T>
-HWY_INLINE void reduce_columns(T* HWY_RESTRICT out, const T* HWY_RESTRICT x, int64_t rows, int64_t columns,
-                               int64_t stride) {
-  for (int64_t j = 0; j < columns; ++j) out[j] = x[j];
+HWY_INLINE void reduce_columns(T* HWY_RESTRICT out, const T* HWY_RESTRICT x, const T* HWY_RESTRICT centres,
+                               int64_t rows, int64_t columns, int64_t stride) {
+  auto at = [=](int64_t row, int64_t j) { return term<reducer>(x[row * stride + j], centres[j]); };
+  for (int64_t j = 0; j < columns; ++j) out[j] = at(0, j);
   int64_t row = 1;
-  constexpr bool arithmetic = reducer == Reducer::Sum || reducer == Reducer::Prod;  // nested choices do not vectorise
-  for (; arithmetic && row + 4 <= rows; row += 4) {
-    const T* at = x + row * stride;
+  constexpr bool chooses = reducer == Reducer::Max || reducer == Reducer::Min;  // nested choices do not vectorise
+  for (; !chooses && row + 4 <= rows; row += 4)
+#pragma omp simd
     for (int64_t j = 0; j < columns; ++j)
-      out[j] = combine<reducer>(out[j], combine<reducer>(combine<reducer>(at[j], at[stride + j]),
-                                                         combine<reducer>(at[2 * stride + j], at[3 * stride + j])));
-  }
+      out[j] = combine<reducer>(out[j], combine<reducer>(combine<reducer>(at(row, j), at(row + 1, j)),
+                                                         combine<reducer>(at(row + 2, j), at(row + 3, j))));
   for (; row < rows; ++row)
 #pragma omp simd
-    for (int64_t j = 0; j < columns; ++j) out[j] = combine<reducer>(out[j], x[row * stride + j]);
+    for (int64_t j = 0; j < columns; ++j) out[j] = combine<reducer>(out[j], at(row, j));
 }
 
 /// A long axis is cut into runs, whose results are reduced in turn. The cuts do not depend on the thread count.
 template <Reducer reducer, class T>
-void reduce_axis(T* out, const T* x, Axis axis, double scale) {
+void reduce_axis(T* out, const T* x, const T* centres, Axis axis, double scale) {
+  static const T zeros[column_tile] = {};
   const int64_t run = axis.inner == 1 ? longest_run * side_by_side : longest_run;
   const int64_t runs = ceil_div(axis.size, run), tiles = ceil_div(axis.inner, column_tile);
   auto reduce_runs = [&](T* results) {
     const int64_t cost = std::min(run, axis.size) * std::min(column_tile, axis.inner) / 2 + 1;
     parallel_for(axis.outer * runs * tiles, cost, [&](int64_t begin, int64_t end) {
       if (axis.inner == 1 && runs == 1) {
-        for (int64_t row = begin; row < end; ++row) results[row] = reduce_row<reducer>(x + row * axis.size, axis.size);
+        for (int64_t row = begin; row < end; ++row)
+          results[row] = reduce_row<reducer>(x + row * axis.size, axis.size, centres ? centres[row] : 0);
         return;
       }
       for (int64_t task = begin; task < end; ++task) {
         const int64_t slab = task / tiles, start = slab % runs * run, column = task % tiles * column_tile;
         const T* from = x + (slab / runs * axis.size + start) * axis.inner + column;
+        const T* centre = centres ? centres + slab / runs * axis.inner + column : zeros;
         const int64_t length = std::min(run, axis.size - start);
         if (axis.inner == 1)
-          results[slab] = reduce_row<reducer>(from, length);
+          results[slab] = reduce_row<reducer>(from, length, *centre);
         else
-          reduce_columns<reducer>(results + slab * axis.inner + column, from, length,
+          reduce_columns<reducer>(results + slab * axis.inner + column, from, centre, length,
                                   std::min(column_tile, axis.inner - column), axis.inner);
       }
     });
@@ -93,7 +103,7 @@ void reduce_axis(T* out, const T* x, Axis axis, double scale) {
   if (runs > 1) {
     const Scratch<T> partial(axis.outer * runs * axis.inner);
     reduce_runs(partial);
-    return reduce_axis<reducer>(out, partial.get(), {axis.outer, runs, axis.inner}, scale);
+    return reduce_axis<of_parts(reducer), T>(out, partial, nullptr, {axis.outer, runs, axis.inner}, scale);
   }
   reduce_runs(out);
   if (scale != 1)
@@ -116,7 +126,7 @@ int64_t position_in_row(const T* x, int64_t n) {
     }
   }
   const T winner = reduce_row<reducer>(x + start, std::min(block, n - start));
-  while (x[start] != winner && x[start] == x[start]) ++start;  // NOLINT(*-redundant-expression)
+  while (x[start] != winner && !is_nan(x[start])) ++start;
   return start;
 }
 
@@ -156,12 +166,12 @@ void find_positions(int64_t* out, const T* x, Axis axis) {
 
 }  // namespace
 
-void reduce_any(Reducer reducer, const Tensor& out, const Tensor& x, Axis axis, double scale) {
+void reduce_any(Reducer reducer, const Tensor& out, const Tensor& x, const Tensor& centre, Axis axis, double scale) {
   with_wide(x.dtype(), [&]<class T>(T) {
     using enum Reducer;
     constexpr std::array kernels{&reduce_axis<Sum, T>, &reduce_axis<Prod, T>, &reduce_axis<Max, T>,
-                                 &reduce_axis<Min, T>};
-    kernels[size_t(reducer)](address<T>(out), address<T>(x), axis, scale);
+                                 &reduce_axis<Min, T>, &reduce_axis<Squares, T>};
+    kernels[size_t(reducer)](address<T>(out), address<T>(x), address<T>(centre), axis, scale);
   });
 }
 
@@ -199,8 +209,9 @@ HWY_EXPORT(reduce_any);
 HWY_EXPORT(arg_reduce_any);
 HWY_EXPORT(cumsum_any);
 
-void CpuBackend::reduce(Reducer reducer, const Tensor& out, const Tensor& x, Axis axis, double scale) {
-  HWY_DYNAMIC_DISPATCH(reduce_any)(reducer, out, x, axis, scale);
+void CpuBackend::reduce(Reducer reducer, const Tensor& out, const Tensor& x, const Tensor& centre, Axis axis,
+                        double scale) {
+  HWY_DYNAMIC_DISPATCH(reduce_any)(reducer, out, x, centre, axis, scale);
 }
 void CpuBackend::arg_reduce(Reducer reducer, const Tensor& indices, const Tensor& x, Axis axis) {
   HWY_DYNAMIC_DISPATCH(arg_reduce_any)(reducer, indices, x, axis);

@@ -53,6 +53,7 @@ HWY_INLINE Mask operator!=(Floats a, Floats b) { return {hn::Not(hn::Eq(a.raw, b
 HWY_INLINE Mask operator&(Mask a, Mask b) { return {hn::And(a.raw, b.raw)}; }
 HWY_INLINE Mask operator|(Mask a, Mask b) { return {hn::Or(a.raw, b.raw)}; }
 HWY_INLINE Mask operator^(Mask a, Mask b) { return {hn::Xor(a.raw, b.raw)}; }
+HWY_INLINE Mask is_nan(Floats a) { return {hn::IsNaN(a.raw)}; }
 HWY_INLINE bool every(Mask mask) { return hn::AllTrue(floats, mask.raw); }
 HWY_INLINE Floats where(Mask mask, Floats a, Floats b) { return hn::IfThenElse(mask.raw, a.raw, b.raw); }
 HWY_INLINE IntVector where(Mask mask, IntVector a, IntVector b) {

@@ -109,16 +109,27 @@ HWY_INLINE Floats log1p(Floats x) { return logarithm_of(x + Floats(1), hn::Log1p
 HWY_INLINE Floats log2(Floats x) { return logarithm_of(x, hn::Log2(floats, x.raw)); }
 HWY_INLINE Floats log10(Floats x) { return logarithm_of(x, hn::Log10(floats, x.raw)); }
 
-/// Taylor's series near 0, and formula 7.1.26 of Abramowitz and Stegun beyond.
-HWY_INLINE Floats erf(Floats x) {
-  const Floats size = at_most(abs(x), 6), square = size * size;
-  const Floats near =
-      size * Floats(1.1283791670955126) * polynomial(square, 1, -1. / 3, 1. / 10, -1. / 42, 1. / 216, -1. / 1320);
+/// erfc, to within 2e-7, of a size that is not negative: formula 7.1.26 of Abramowitz and Stegun.
+HWY_INLINE Floats gaussian_tail(Floats size) {
   const Floats t = Floats(1) / mul_add(size, Floats(0.3275911), Floats(1));
-  const Floats tail = t * polynomial(t, 0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429);
-  const SplitExp split(-square);
+  const Floats factor = t * polynomial(t, 0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429);
+  const Mask vanishes = size > Floats(6);
+  const SplitExp split(where(vanishes, Floats(0), -size * size));
   const Floats scale = SplitExp::two_to(split.power);
-  return with_sign_of(x, where(size < Floats(0.5), near, Floats(1) - tail * mul_add(scale, split.rest, scale)));
+  return where(vanishes, Floats(0), factor * mul_add(scale, split.rest, scale));
+}
+
+HWY_INLINE Floats erfc(Floats x) {
+  const Floats tail = gaussian_tail(abs(x));
+  return where(x < Floats(0), Floats(2) - tail, tail);
+}
+
+/// Near 0, where only a relative error will do, by Taylor's series.
+HWY_INLINE Floats erf(Floats x) {
+  const Floats size = abs(x);
+  const Floats near =
+      size * Floats(1.1283791670955126) * polynomial(x * x, 1, -1. / 3, 1. / 10, -1. / 42, 1. / 216, -1. / 1320);
+  return with_sign_of(x, where(size < Floats(0.5), near, Floats(1) - gaussian_tail(size)));
 }
 
 HWY_INLINE bool small_angles(Floats x) { return every(abs(x) < Floats(1000)); }
@@ -141,8 +152,22 @@ HWY_INLINE Floats atan2(Floats y, Floats x) {
   return atan(slope) + where(x < Floats(0), with_sign_of(y, Floats(3.141592653589793)), Floats(0));
 }
 
+/// In float64, since exp magnifies the error of the logarithm.
 HWY_INLINE Floats power(Floats a, Floats b) {
-  return lane_by_lane([](float x, float y) { return std::pow(x, y); }, a, b);
+  if (!every((a > Floats(0)) & (a < Floats(infinity)) & (abs(b) < Floats(infinity))))
+    return lane_by_lane([](float x, float y) { return std::pow(x, y); }, a, b);
+  constexpr hn::ScalableTag<double> doubles;
+  constexpr hn::Rebind<float, decltype(doubles)> narrow;
+  alignas(64) float x[lanes], y[lanes];
+  store(a, x);
+  store(b, y);
+  for (size_t i = 0; i < lanes; i += hn::MaxLanes(doubles)) {
+    const auto exponent = hn::Mul(hn::PromoteTo(doubles, hn::Load(narrow, y + i)),
+                                  hn::Log(doubles, hn::PromoteTo(doubles, hn::Load(narrow, x + i))));
+    const auto in_range = hn::Clamp(exponent, hn::Set(doubles, -200), hn::Set(doubles, 200));
+    hn::Store(hn::DemoteTo(narrow, hn::Exp(doubles, in_range)), narrow, x + i);
+  }
+  return load(x);
 }
 
 /// Division that rounds down. A fused multiply-add gives the remainder with one rounding, as fmod and a sum would.

@@ -3,8 +3,13 @@
 
 namespace reel::detail {
 
-void require_floating(const char* op, const Tensor& x) {
-  require(is_floating(x.dtype()), "{}: expected floating-point values, not {}; convert them with to()", op, x.dtype());
+void require_floating(const char* op, const Tensor& x, const char* what) {
+  require(is_floating(x.dtype()), "{}: {} must be floating-point, not {}; convert with to()", op, what, x.dtype());
+}
+
+int64_t existing_dim(const char* op, const Tensor& x, int64_t dim) {
+  require(x.dim() > 0, "{}: a scalar has no dimensions", op);
+  return wrap_dim(op, dim, x.dim());
 }
 
 void require_same_device(const char* op, const Tensor& x, const Tensor& other) {

@@ -34,5 +34,8 @@ inline Pair reach(const backend::Window& w) {
   return {w.dilation.h * (w.kernel.h - 1) + 1, w.dilation.w * (w.kernel.w - 1) + 1};
 }
 void require_window(const char* op, const Tensor& x, const backend::Window& window);
+void require_pooling(const char* op, const Tensor& x, Pair output_size);
+/// How many windows a pool takes along one dimension.
+int64_t pooled_size(int64_t size, int64_t span, int64_t stride, int64_t padding, bool ceil_mode);
 
 }  // namespace reel::detail

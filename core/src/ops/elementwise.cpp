@@ -191,6 +191,16 @@ DType result_type(std::span<const Tensor* const> operands) {
   return result;
 }
 
+// Copies of the handles, so that their memory is not taken for the result.
+Tensor huber(const Tensor& input, const Tensor& target, double delta) {
+  return call<maths::Huber>("huber_loss", Tensor(input), Tensor(target), Operand(delta));
+}
+
+Tensor logistic_loss(const Tensor& logits, const Tensor& positive, const Tensor& negative) {
+  return call<maths::LogisticLoss>("binary_cross_entropy_with_logits", Tensor(logits), Tensor(positive),
+                                   Tensor(negative));
+}
+
 }  // namespace detail
 
 using detail::call;

@@ -7,6 +7,7 @@
 namespace reel::detail::maths {
 
 inline Tensor power(Operand base, Operand exponent) { return pow(std::move(base), std::move(exponent)); }
+inline Tensor erfc(Tensor x) { return 1 - erf(std::move(x)); }
 
 #include "reel/core/backend/functions-inl.h"
 // The table needs the functions.

@@ -30,7 +30,9 @@ inline bool lacks_half(const Tensor& x) {
 /// Packed, if it is there at all.
 inline Tensor packed(const Tensor& x) { return x.defined() ? x.contiguous() : x; }
 
-void require_floating(const char* op, const Tensor& x);
+void require_floating(const char* op, const Tensor& x, const char* what = "the input");
+/// wrap_dim, for an op that cannot take a scalar.
+int64_t existing_dim(const char* op, const Tensor& x, int64_t dim);
 /// `other`, if defined, must be on the device of `x`.
 void require_same_device(const char* op, const Tensor& x, const Tensor& other);
 /// And have its dtype too.
@@ -49,6 +51,8 @@ double literal_value(const Tensor& literal);
 /// What an op's node answers to name(), by address, if it is a ReLU.
 inline constexpr char relu_name[] = "relu";
 
+/// Of real values, or of their distances from `about_mean`, which is their mean over `dims` with those kept.
+Tensor sum_of_squares(const char* op, const Tensor& x, const Dims& dims, bool keepdim, const Tensor& about_mean = {});
 /// Sums a broadcast gradient back to `shape`.
 Tensor sum_to(const Tensor& gradient, const Shape& shape);
 /// A dense tensor's memory, seen along `dim`.
@@ -61,6 +65,10 @@ Tensor scatter_as(const char* op, const Tensor& x, int64_t dim, const Tensor& in
 
 /// The unrecorded product of [M, K] and [K, N], or of equal batches of them.
 Tensor multiply(const Tensor& a, const Tensor& b, const Tensor& bias, bool tf32);
+
+// Losses of each pair of real values, in one pass. See functions-inl.h.
+Tensor huber(const Tensor& input, const Tensor& target, double delta);
+Tensor logistic_loss(const Tensor& logits, const Tensor& positive, const Tensor& negative);
 
 /// The sum or mean of the cross-entropy of logits [N, C] with classes [N], in one kernel with its gradient.
 Tensor fused_cross_entropy(const Tensor& logits, const Tensor& labels, int64_t ignore_index, bool mean);

@@ -76,12 +76,6 @@ std::optional<Gradients> through_convolution(const Context& conv, const Backend:
   return out;
 }
 
-int64_t pooled_size(int64_t size, int64_t span, int64_t stride, int64_t padding, bool ceil_mode) {
-  const int64_t room = size + 2 * padding - span + (ceil_mode ? stride - 1 : 0);
-  const int64_t count = room < 0 ? 0 : room / stride + 1;
-  return ceil_mode && (count - 1) * stride >= size + padding ? count - 1 : count;  // none may start in the padding
-}
-
 /// A dilation wider than the image can step right over it.
 bool every_window_has_a_pixel(int64_t size, int64_t count, int64_t stride, int64_t padding, int64_t dilation) {
   for (int64_t i = 0; dilation > size && i < count && i * stride < padding; ++i)
@@ -90,6 +84,12 @@ bool every_window_has_a_pixel(int64_t size, int64_t count, int64_t stride, int64
 }
 
 }  // namespace
+
+int64_t pooled_size(int64_t size, int64_t span, int64_t stride, int64_t padding, bool ceil_mode) {
+  const int64_t room = size + 2 * padding - span + (ceil_mode ? stride - 1 : 0);
+  const int64_t count = room < 0 ? 0 : room / stride + 1;
+  return ceil_mode && (count - 1) * stride >= size + padding ? count - 1 : count;  // none may start in the padding
+}
 
 Fused fuse_pool_gradient(const Rewind& pass, Node& node, const Tensor& gradient) {
   auto next_if = [&](const Node& from, const char* name) {

@@ -49,7 +49,8 @@ Chosen choose(const char* op, const Dims& dims, int64_t rank) {
 }
 
 /// Reduces the chosen dimensions that are neighbours in memory with the largest one. Takes a dense tensor.
-Tensor reduce_run(const char* op, Reducer reducer, const Tensor& x, Chosen chosen, double scale) {
+Tensor reduce_run(const char* op, Reducer reducer, const Tensor& x, Chosen chosen, double scale,
+                  const Tensor& centre = {}) {
   Shape shape = x.shape();
   const Dims& strides = backend::strides(x);
   int64_t largest = -1;
@@ -68,7 +69,9 @@ Tensor reduce_run(const char* op, Reducer reducer, const Tensor& x, Chosen chose
   }
   axis.outer = x.numel() / (axis.size * axis.inner);
   Tensor out = allocate_ordered(shape, strides, x.dtype(), x.device());
-  backend::launch<&Backend::reduce>(op, x.device(), reducer, out, x, axis, scale);
+  const Tensor centres = centre.defined() ? backend::allocate_like(out, x.dtype()) : Tensor();
+  if (centre.defined()) copy_into(centres, centre);
+  backend::launch<&Backend::reduce>(op, x.device(), reducer, out, x, centres, axis, scale);
   return out;
 }
 
@@ -90,8 +93,9 @@ struct Reduce {
   bool keepdim;
   double scale = 1;
 
-  Tensor forward(Context& context, const Tensor& x) const {
-    if (reducer != Reducer::Sum) context.save(x);
+  /// Only Squares has a centre, which broadcasts against x.
+  Tensor forward(Context& context, const Tensor& x, const Tensor& centre) const {
+    if (reducer != Reducer::Sum) context.save(x, centre);
     const bool extreme = reducer == Reducer::Max || reducer == Reducer::Min;
     if (extreme) context.save_output();
     const DType dtype = extreme || is_floating(x.dtype()) ? x.dtype() : DType::Int64;
@@ -101,19 +105,28 @@ struct Reduce {
               x.shape());
       return full(shape, reducer == Reducer::Prod ? 1 : 0 * scale, {.dtype = dtype, .device = x.device()});
     }
-    Tensor out = reduce_run(name, reducer, densified(x.to(wide_type(x.dtype()))), chosen, scale);
-    while (chosen.count(out.shape()) > 1) out = reduce_run(name, reducer, out, chosen, 1);
+    Tensor out = reduce_run(name, reducer, densified(x.to(wide_type(x.dtype()))), chosen, scale, centre);
+    while (chosen.count(out.shape()) > 1) out = reduce_run(name, backend::of_parts(reducer), out, chosen, 1);
     return (keepdim ? out : reshape(out, shape)).to(dtype);
   }
 
   Gradients backward(const Context& context, const Tensor& gradient) const {
+    return {input_gradient(context, gradient), {}};
+  }
+
+  Tensor input_gradient(const Context& context, const Tensor& gradient) const {
     const Shape shape = context.input_shape(0), kept = chosen.reduced(shape, true);
     const Tensor g = keepdim ? gradient : reshape(gradient, kept);
-    if (reducer == Reducer::Sum) return {expand(scale == 1 ? g : g * scale, shape)};
-    const Tensor x = context.saved(0);
-    if (reducer == Reducer::Prod) return {g * others(x)};
+    if (reducer == Reducer::Sum) return expand(scale == 1 ? g : g * scale, shape);
+    const Tensor x = context.saved(0), centre = context.saved(1);
+    if (reducer == Reducer::Prod) return g * others(x);
+    if (reducer == Reducer::Squares) {
+      if (!centre.defined()) return x * (2 * g);
+      // The squares are flat in their mean, but this gradient is not.
+      return (x - (is_grad_enabled() ? mean(x, chosen.list(x.dim()), {.keepdim = true}) : centre)) * (2 * g);
+    }
     const Tensor winners = (x == reshape(context.output(), kept)) | isnan(x);
-    return {where(winners, g / sum(winners, chosen.list(x.dim()), {.keepdim = true}), 0)};
+    return where(winners, g / sum(winners, chosen.list(x.dim()), {.keepdim = true}), 0);
   }
 
   Tensor others(const Tensor& x) const {
@@ -128,7 +141,7 @@ struct Reduce {
 };
 
 Tensor reduce(const char* op, Reducer reducer, const Tensor& x, const Dims& dims, const ReduceOptions& options) {
-  return apply(Reduce{op, reducer, choose(op, dims, x.dim()), options.keepdim}, x);
+  return apply(Reduce{op, reducer, choose(op, dims, x.dim()), options.keepdim}, x, Tensor());
 }
 
 struct Cumsum {
@@ -154,12 +167,18 @@ backend::Axis axis_of(const Tensor& dense, int64_t dim) {
   return {dense.numel() / (size * inner), size, inner};
 }
 
+Tensor sum_of_squares(const char* op, const Tensor& x, const Dims& dims, bool keepdim, const Tensor& about_mean) {
+  return apply(Reduce{op, Reducer::Squares, choose(op, dims, x.dim()), keepdim}, x,
+               about_mean.defined() ? about_mean.detach() : Tensor());
+}
+
 Tensor sum_to(const Tensor& gradient, const Shape& shape) {
   const int64_t lead = gradient.dim() - shape.size();
   Chosen chosen;
   for (int64_t d = 0; d < gradient.dim(); ++d)
     if (gradient.size(d) != (d < lead ? 1 : shape[d - lead])) chosen.add(d);
-  const Tensor total = chosen.bits == 0 ? gradient : apply(Reduce{"sum", Reducer::Sum, chosen, true}, gradient);
+  const Tensor total =
+      chosen.bits == 0 ? gradient : apply(Reduce{"sum", Reducer::Sum, chosen, true}, gradient, Tensor());
   return lead == 0 ? total : reshape(total, shape);
 }
 
@@ -189,7 +208,8 @@ Tensor min(const Tensor& x) { return detail::reduce("min", Reducer::Min, x, {}, 
 Tensor mean(const Tensor& x, const Dims& dims, const ReduceOptions& options) {
   detail::require_floating("mean", x);
   const detail::Chosen chosen = detail::choose("mean", dims, x.dim());
-  return apply(detail::Reduce{"mean", Reducer::Sum, chosen, options.keepdim, 1 / double(chosen.count(x.shape()))}, x);
+  return apply(detail::Reduce{"mean", Reducer::Sum, chosen, options.keepdim, 1 / double(chosen.count(x.shape()))}, x,
+               Tensor());
 }
 
 Tensor cumsum(const Tensor& x, int64_t dim) { return apply(detail::Cumsum{wrap_dim("cumsum", dim, x.dim())}, x); }

@@ -7,6 +7,7 @@ namespace {
 
 using backend::strided_view;
 using backend::strides;
+using detail::existing_dim;
 
 /// Strides that show `x` in another shape, if there are any: runs of dimensions that are packed together can be recut.
 std::optional<Dims> strides_for(const Tensor& x, const Shape& shape) {
@@ -138,11 +139,6 @@ struct Unfold {
     return {total};
   }
 };
-
-int64_t existing_dim(const char* op, const Tensor& x, int64_t dim) {
-  require(x.dim() > 0, "{}: a scalar has no dimensions", op);
-  return wrap_dim(op, dim, x.dim());
-}
 
 }  // namespace
 

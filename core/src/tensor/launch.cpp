@@ -34,6 +34,11 @@ void note(Recorder& recorder, const Backend::ConvPool& spec) { note_all(recorder
 void note(Recorder& recorder, const NormSpec& spec) { note_all(recorder, spec.kind, spec.eps, spec.momentum); }
 void note(Recorder& recorder, const RandomState& state) { note_all(recorder, state.seed, state.draws); }
 
+void note(Recorder& recorder, const Resampling& spec) {
+  note_all(recorder, spec.kind, spec.kernel, spec.stride, spec.padding, spec.counts_padding, spec.step, spec.offset,
+           spec.transposed);
+}
+
 void note(Recorder& recorder, const BatchSpec& spec) {
   note_all(recorder, spec.scale, spec.shift, spec.random_crop, spec.flip);
 }

@@ -67,11 +67,6 @@ __host__ __device__ To convert(From value) {
 }
 
 template <class T>
-__host__ __device__ constexpr bool is_nan(T value) {
-  return value != value;
-}
-
-template <class T>
 constexpr DType dtype_for() {
   if constexpr (is_16_bit<T>)
     return std::is_same_v<T, Half> ? DType::Float16 : DType::BFloat16;

@@ -4,8 +4,6 @@
 namespace reel::gpu {
 namespace {
 
-constexpr int channels_per_thread = 4;
-
 struct Pool {
   Pool(const Tensor& x, const Tensor& pooled, const Window& sliding, bool with_relu)
       : images(x.size(0)),
@@ -14,32 +12,17 @@ struct Pool {
         pooled_size(pooled.size(2), pooled.size(3)),
         window(sliding),
         relu(with_relu) {}
-  Grid grid(Pair of) const { return threads(images * of.h * of.w * divide_up(channels, channels_per_thread)); }
+  Grid grid(Pair of) const { return Place::grid(images, channels, of); }
   int64_t images, channels;
   Pair size, pooled_size;
   Window window;
   bool relu;
 };
 
-/// This thread's place among images of some size.
-struct Place {
-  __device__ Place(const Pool& pool, Pair size) {
-    const int64_t groups = divide_up(pool.channels, channels_per_thread);
-    const int64_t pixel = thread_index() / groups, row = pixel / size.w;
-    image = row / size.h;
-    y = row - image * size.h;
-    x = pixel - row * size.w;
-    channel = (thread_index() - pixel * groups) * channels_per_thread;
-    offset = pixel * pool.channels + channel;
-    count = pool.channels - channel;
-  }
-  int64_t image, y, x, channel, offset, count;
-};
-
 template <class S>
 __global__ void pool_max(S* out, int32_t* switches, const S* in, const S* bias, const Pool pool) {
   using T = Computed<S>;
-  const Place at(pool, pool.pooled_size);
+  const Place at(pool.channels, pool.pooled_size);
   if (at.image >= pool.images) return;
   const Window& window = pool.window;
   Run<S, channels_per_thread> biases{};
@@ -74,7 +57,7 @@ struct Covering {
 /// Each input asks the windows over it whether it won, which needs no atomics and no zeroing.
 template <class S>
 __global__ void pool_max_grad(S* x_grad, const StridedImages<S> gradient, const int32_t* switches, const Pool pool) {
-  const Place at(pool, pool.size);
+  const Place at(pool.channels, pool.size);
   if (at.image >= pool.images) return;
   const Window& window = pool.window;
   const Pair pooled = pool.pooled_size;

@@ -1,9 +1,29 @@
-// The rule of max-pooling, which pool.cu and direct_conv.cu share.
+// What the kernels that pool share.
 #pragma once
 
 #include "kernels/kernel.cuh"
 
 namespace reel::gpu {
+
+constexpr int channels_per_thread = 4;
+
+/// This thread's place among channels-last images of some size.
+struct Place {
+  static Grid grid(int64_t images, int64_t channels, Pair size) {
+    return threads(images * size.h * size.w * divide_up(channels, channels_per_thread));
+  }
+  __device__ Place(int64_t channels, Pair size) {
+    const int64_t groups = divide_up(channels, channels_per_thread);
+    const int64_t pixel = thread_index() / groups, row = pixel / size.w;
+    image = row / size.h;
+    y = row - image * size.h;
+    x = pixel - row * size.w;
+    channel = (thread_index() - pixel * groups) * channels_per_thread;
+    offset = pixel * channels + channel;
+    count = channels - channel;
+  }
+  int64_t image, y, x, channel, offset, count;
+};
 
 /// The maximum of a window so far.
 template <class T>

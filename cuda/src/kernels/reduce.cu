@@ -19,6 +19,17 @@ struct ProductOp : SumOp<T> {
   __device__ Total<T> combine(Total<T> a, Total<T> b) const { return a * b; }
 };
 
+template <class T>
+struct SquaresOp : SumOp<T> {
+  const T* centre;
+  Axis axis;
+  __device__ Total<T> load(int64_t at, int64_t /*position*/, int64_t column) const {
+    const int64_t output = at / (axis.size * axis.inner) * axis.inner + column;
+    const Total<T> distance = this->x[at] - (centre ? centre[output] : T(0));
+    return distance * distance;
+  }
+};
+
 /// What every value beats or equals.
 template <class T>
 T worst(bool largest) {
@@ -100,11 +111,14 @@ Extreme<T> extreme(Reducer reducer, const Tensor& x) {
 
 }  // namespace
 
-void CudaBackend::reduce(Reducer reducer, const Tensor& out, const Tensor& x, Axis axis, double scale) {
+void CudaBackend::reduce(Reducer reducer, const Tensor& out, const Tensor& x, const Tensor& centre, Axis axis,
+                         double scale) {
   dispatch_wide(x.dtype(), [&]<class T>(T) {
     const SumOp<T> sum{{}, address<T>(out), address<T>(x), scale};
     if (reducer == Reducer::Sum)
       launch_reduce(*this, sum, axis);
+    else if (reducer == Reducer::Squares)
+      launch_reduce(*this, SquaresOp<T>{sum, address<T>(centre), axis}, axis);
     else if (reducer == Reducer::Prod)
       launch_reduce(*this, ProductOp<T>{sum}, axis);
     else

@@ -10,6 +10,7 @@
 #include <span>
 
 #include "reel/core/backend/descriptors.h"
+#include "reel/core/backend/resampling.h"
 #include "reel/core/tensor.h"
 
 namespace reel::backend {
@@ -69,8 +70,10 @@ class Backend {
   virtual void dropout(const Tensor& out, const Tensor& mask, const Tensor& x, double p, Live<RandomState> stream) = 0;
 
   // Dense wide tensors, read in memory order through `axis`. Indices are int64.
-  /// out [outer, inner] = scale * the reduction. Long float sums must not lose their small terms.
-  virtual void reduce(Reducer reducer, const Tensor& out, const Tensor& x, Axis axis, double scale) = 0;
+  /// out [outer, inner] = scale * the reduction. Long float sums must not lose their small terms. Squares alone takes
+  /// a centre, which is optional and laid out like `out`.
+  virtual void reduce(Reducer reducer, const Tensor& out, const Tensor& x, const Tensor& centre, Axis axis,
+                      double scale) = 0;
   /// The first position of the Max or Min; NaN wins.
   virtual void arg_reduce(Reducer reducer, const Tensor& indices, const Tensor& x, Axis axis) = 0;
   virtual void cumsum(const Tensor& out, const Tensor& x, Axis axis) = 0;
@@ -106,6 +109,9 @@ class Backend {
   /// Writes all of x_grad. With `relu`, complemented switches pass nothing. `gradient` alone may have any strides.
   virtual void max_pool_grad(const Tensor& x_grad, const Tensor& gradient, const Tensor& switches, bool relu,
                              const Window& window) = 0;
+
+  /// Along both dimensions of real, dense channels-last images.
+  virtual void resample(const Tensor& out, const Tensor& x, const Resampling& down, const Resampling& across) = 0;
 
   // A convolution of output size `size`, then an optional ReLU and a max-pool, without the image in between. False
   // declines. The gradients are each optional, and `gradient` may have any strides.

@@ -15,6 +15,12 @@
 
 namespace reel::backend {
 
+template <class T>
+  requires std::is_arithmetic_v<T>
+REEL_HOST_DEVICE constexpr bool is_nan(T value) {
+  return value != value;  // NOLINT(misc-redundant-expression)
+}
+
 /// A value that the host changes from step to step. In a captured graph a kernel's arguments are frozen, so there it
 /// is read from `slot`, device memory that the host refills before each replay.
 template <class T>
@@ -29,8 +35,10 @@ struct Axis {
   int64_t outer = 1, size = 1, inner = 1;
 };
 
-/// Max and Min give NaN if they meet one.
-enum class Reducer : uint8_t { Sum, Prod, Max, Min };
+/// Max and Min give NaN if they meet one. Squares sums the squared distances from a centre.
+enum class Reducer : uint8_t { Sum, Prod, Max, Min, Squares };
+/// What combines the results of several parts.
+constexpr Reducer of_parts(Reducer reducer) { return reducer == Reducer::Squares ? Reducer::Sum : reducer; }
 
 /// A kernel sliding over an image. Output (y, x) at tap (r, s) reads row y * stride.h - before.h + r * dilation.h.
 /// The output's own size says where sliding stops; `after` is the padding that this takes, at least 0.

@@ -93,34 +93,33 @@ struct Atan2 : Real<2> {
   REEL_MATHS da(V g, const At<V>& at) { return g * at.b / radius2(at); }
   REEL_MATHS db(V g, const At<V>& at) { return -g * at.a / radius2(at); }
 };
-// NOLINTBEGIN(misc-redundant-expression): x != x finds NaN
 struct Maximum : Exact<2> {
-  REEL_MATHS value(V a, V b) { return where((a > b) | (a != a), a, b); }
+  REEL_MATHS value(V a, V b) { return where((a > b) | is_nan(a), a, b); }
   REEL_MATHS share(V g, V mine, V other) { return where(mine < other, V(0), V(where(mine == other, g * V(0.5), g))); }
   REEL_MATHS da(V g, const At<V>& at) { return share(g, at.a, at.b); }
   REEL_MATHS db(V g, const At<V>& at) { return share(g, at.b, at.a); }
 };
 struct Minimum : Exact<2> {
-  REEL_MATHS value(V a, V b) { return where((a < b) | (a != a), a, b); }
+  REEL_MATHS value(V a, V b) { return where((a < b) | is_nan(a), a, b); }
   REEL_MATHS da(V g, const At<V>& at) { return Maximum::share(g, at.b, at.a); }
   REEL_MATHS db(V g, const At<V>& at) { return Maximum::share(g, at.a, at.b); }
 };
 struct Xlogy : Real<2> {
-  REEL_MATHS value(V a, V b) { return where((a == V(0)) & (b == b), V(0), a * log(b)); }
+  REEL_MATHS value(V a, V b) { return where(is_nan(b) | (a != V(0)), a * log(b), V(0)); }
   REEL_MATHS usable(const At<V>& at) { return where((at.a == V(0)) & (at.b <= V(0)), V(1), at.b); }
   REEL_MATHS da(V g, const At<V>& at) { return g * log(usable(at)); }
   REEL_MATHS db(V g, const At<V>& at) { return g * at.a / usable(at); }
 };
 struct IsNan : Test<1> {
-  REEL_MATHS value(V a) { return truth<V>(a != a); }
+  REEL_MATHS value(V a) { return truth<V>(is_nan(a)); }
 };
 struct IsFinite : Test<1> {
-  REEL_MATHS value(V a) { return truth<V>(a - a == V(0)); }
+  static constexpr bool integers = false;
+  REEL_MATHS value(V a) { return truth<V>(abs(a) < V(HUGE_VAL)); }
 };
-struct IsInf : Test<1> {
-  REEL_MATHS value(V a) { return truth<V>((a == a) & (a - a != V(0))); }
+struct IsInf : IsFinite {
+  REEL_MATHS value(V a) { return truth<V>(abs(a) == V(HUGE_VAL)); }
 };
-// NOLINTEND(misc-redundant-expression)
 struct AddCMul : Exact<3> {
   REEL_MATHS value(V a, V b, V c) { return a + b * c; }
   REEL_MATHS da(V g, const At<V>& /*at*/) { return g; }
@@ -153,6 +152,10 @@ struct Where : Exact<3> {
   REEL_MATHS value(V a, V b, V c) { return where(a != V(0), b, c); }
   REEL_MATHS db(V g, const At<V>& at) { return where(at.a != V(0), g, V(0)); }
   REEL_MATHS dc(V g, const At<V>& at) { return where(at.a != V(0), V(0), g); }
+};
+/// a where b <= c, else 0.
+struct KeepIfOrdered : Exact<3> {
+  REEL_MATHS value(V a, V b, V c) { return where(b <= c, a, V(0)); }
 };
 
 struct Neg : Exact<1> {
@@ -289,7 +292,7 @@ struct Silu : Real<1> {
   }
 };
 struct Gelu : Real<1> {
-  REEL_MATHS below(V a) { return V(0.5) + V(0.5) * erf(V(a * V(0.7071067811865476))); }
+  REEL_MATHS below(V a) { return V(0.5) * erfc(V(a * V(-0.7071067811865476))); }
   REEL_MATHS value(V a) { return a * below(a); }
   REEL_MATHS da(V g, const At<V>& at) {
     return g * (below(at.a) + at.a * V(0.3989422804014327) * exp(V(V(-0.5) * at.a * at.a)));
@@ -310,6 +313,27 @@ struct Softplus : Real<3> {
     return where(z > threshold, a, (Relu::value(z) + log1p(V(exp(V(-abs(z)))))) / beta);
   }
   REEL_MATHS da(V g, const At<V>& at) { return where(at.a * at.b > at.c, g, g * sigmoid(V(at.a * at.b))); }
+};
+
+struct Huber : Real<3> {
+  REEL_MATHS slope(V error, V delta) { return where(error > delta, delta, V(where(error < -delta, -delta, error))); }
+  REEL_MATHS value(V input, V target, V delta) {
+    const V error = input - target, limited = slope(error, delta);
+    return limited * (error - V(0.5) * limited);
+  }
+  REEL_MATHS da(V g, const At<V>& at) { return g * slope(V(at.a - at.b), at.c); }
+  REEL_MATHS db(V g, const At<V>& at) { return -da(g, at); }
+};
+/// -b log(sigmoid(a)) - c log(sigmoid(-a)), in which a weight of 0 cancels even an infinite term.
+struct LogisticLoss : Real<3> {
+  REEL_MATHS value(V a, V b, V c) {
+    const V near = where(a < V(0), a, -a);  // abs() would flatten the gradient at 0
+    const V steep = where(a < V(0), b, c);
+    return (b + c) * log1p(V(exp(near))) - steep * V(where((steep == V(0)) & (near == V(-HUGE_VAL)), V(0), near));
+  }
+  REEL_MATHS da(V g, const At<V>& at) { return g * (at.c * sigmoid(at.a) - at.b * sigmoid(V(-at.a))); }
+  REEL_MATHS db(V g, const At<V>& at) { return g * value(at.a, V(1), V(0)); }
+  REEL_MATHS dc(V g, const At<V>& at) { return g * value(at.a, V(0), V(1)); }
 };
 
 struct Equal : Test<2> {
@@ -340,8 +364,8 @@ struct FunctionList {};
 /// A function's position here is its number in every back end's table.
 using Functions =
     FunctionList<Copy, Add, Sub, Mul, Div, FloorDivide, Remainder, Pow, Atan2, Maximum, Minimum, Xlogy, AddCMul, Lerp,
-                 ClampMin, ClampMax, Clamp, Where, Neg, Sign, Abs, Square, Cube, Reciprocal, Sqrt, Rsqrt, Exp, Expm1,
-                 Log, Log1p, Log2, Log10, Sin, Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Erf, Floor, Ceil, Trunc, Round,
-                 Relu, LeakyRelu, Elu, Sigmoid, Tanh, Silu, Gelu, GeluTanh, Softplus, Equal, NotEqual, Less, LessEqual,
-                 And, Or, Xor, IsNan, IsFinite, IsInf>;
+                 ClampMin, ClampMax, Clamp, Where, KeepIfOrdered, Neg, Sign, Abs, Square, Cube, Reciprocal, Sqrt, Rsqrt,
+                 Exp, Expm1, Log, Log1p, Log2, Log10, Sin, Cos, Tan, Asin, Acos, Atan, Sinh, Cosh, Erf, Floor, Ceil,
+                 Trunc, Round, Relu, LeakyRelu, Elu, Sigmoid, Tanh, Silu, Gelu, GeluTanh, Softplus, Huber, LogisticLoss,
+                 Equal, NotEqual, Less, LessEqual, And, Or, Xor, IsNan, IsFinite, IsInf>;
 // NOLINTEND(performance-unnecessary-value-param)

@@ -81,6 +81,7 @@ void note(Recorder& recorder, const Axis& axis);
 void note(Recorder& recorder, const Window& window);
 void note(Recorder& recorder, const ConvSpec& spec);
 void note(Recorder& recorder, const Backend::ConvPool& spec);
+void note(Recorder& recorder, const Resampling& spec);
 void note(Recorder& recorder, const NormSpec& spec);
 void note(Recorder& recorder, const BatchSpec& spec);
 void note(Recorder& recorder, const RandomState& state);

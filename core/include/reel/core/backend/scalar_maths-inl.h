@@ -2,8 +2,9 @@
 // descriptors.h.
 
 // NOLINTBEGIN(misc-unused-using-decls): templates use them
+using ::reel::backend::is_nan;
 using std::abs, std::sqrt, std::exp, std::expm1, std::log, std::log1p, std::log2, std::log10, std::pow, std::erf;
-using std::floor, std::ceil, std::trunc;
+using std::erfc, std::floor, std::ceil, std::trunc;
 using std::sin, std::cos, std::tan, std::asin, std::acos, std::atan, std::atan2, std::sinh, std::cosh, std::tanh;
 // NOLINTEND(misc-unused-using-decls)
 
