@@ -7,6 +7,7 @@
 #include <random>
 
 #include "reel/core/autograd.h"
+#include "reel/core/backend/random_values.h"
 #include "reel/core/ops.h"
 #include "support/testing.h"
 
@@ -120,6 +121,53 @@ TEST_CASE("convolutions equal float64 at any shape") {
     CAPTURE(conv.inputs[0].shape(), conv.inputs[1].shape(), upstream.shape());
     check_against_float64(conv, conv.inputs, upstream);
     check_propagation(conv, conv.inputs, upstream, pick(0, 3), pick(0, 1) == 0 ? NAN : INFINITY);
+  });
+}
+
+TEST_CASE("transposed convolutions equal float64 at any stride") {
+  on_every_instruction_set([](const Pick& pick) {
+    const Pair kernel{pick(1, 5), pick(1, 5)}, stride{pick(1, 4), pick(2, 4)};
+    const int64_t channels = pick(1, 40);
+    const ConvTransposeOptions options{.stride = stride,
+                                       .padding = {pick(0, 2), pick(0, 2)},
+                                       .output_padding = {pick(0, stride.h - 1), pick(0, stride.w - 1)}};
+    const TensorFunction spread = [&](const auto& in) { return conv_transpose2d(in[0], in[1], {}, options); };
+    const std::vector inputs{randn({pick(1, 5), channels, pick(5, 12), pick(5, 12)}),
+                             randn({channels, pick(1, 40), kernel.h, kernel.w})};
+    const Tensor upstream = randn(spread(inputs).shape());
+    CAPTURE(inputs[0].shape(), inputs[1].shape(), stride, options.padding);
+    check_against_float64(spread, inputs, upstream);
+    check_propagation(spread, inputs, upstream, 0, pick(0, 1) == 0 ? NAN : INFINITY);
+  });
+}
+
+TEST_CASE("a long row is sorted stably by any number of threads") {
+  on_every_instruction_set([](const Pick& pick) {
+    const Tensor x = randint(0, std::array<int64_t, 3>{1, 50, INT64_MAX}[pick(0, 2)], {pick(50'000, 60'000)});
+    const std::vector<int64_t> values = x.to_vector<int64_t>(), order = argsort(x).to_vector<int64_t>();
+    const auto key = [&](int64_t i) { return std::pair(values.at(i), i); };
+    CHECK(std::ranges::adjacent_find(order, std::greater_equal(), key) == order.end());
+  });
+}
+
+TEST_CASE("random numbers are those of Random123's Philox") {
+  on_every_instruction_set([](const Pick& pick) {
+    const RandomState stream{uint64_t(pick(0, INT32_MAX)) * 0x1234567891U, uint64_t(pick(0, INT32_MAX)) << 20U};
+    std::vector<float> expected(pick(1, 20'000));
+    for (size_t i = 0; i < expected.size(); ++i)
+      expected[i] = backend::uniform_value<float>(backend::random_block(stream, i / 4), int(i % 4));
+    set_rng_state(stream);
+    CHECK(test::identical(rand({std::ssize(expected)}), tensor(expected)));
+  });
+}
+
+TEST_CASE("powers equal float64, and whole ones are exact") {
+  on_every_instruction_set([](const Pick& pick) {
+    const Tensor base = exp(10 * randn({pick(50, 99)})), exponent = 4 * randn(base.shape());
+    CHECK(test::close(pow(base, exponent), pow(base.to(DType::Float64), exponent).to(DType::Float32),
+                      {.rtol = 2e-7, .atol = 1e-44}));
+    const Tensor whole = randint(1, 11, base.shape()), times = randint(0, 8, base.shape());
+    CHECK(test::identical(pow(whole.to(DType::Float32), times), pow(whole, times).to(DType::Float32)));
   });
 }
 

@@ -115,8 +115,11 @@ Tensor nll_loss(const Tensor& log_probabilities, const Tensor& target, const Nll
 }
 
 Tensor mse_loss(const Tensor& input, const Tensor& target, const LossOptions& options) {
-  return pairwise("mse_loss", input, target, options.reduction,
-                  [](const Tensor& x, const Tensor& t) { return square(x - t); });
+  return pairwise("mse_loss", input, target, Reduction::None, [&](const Tensor& x, const Tensor& t) {
+    if (options.reduction == Reduction::None) return square(x - t);
+    const Tensor total = detail::sum_of_squares("mse_loss", x - t, {}, false);
+    return options.reduction == Reduction::Mean ? total / x.numel() : total;
+  });
 }
 
 Tensor l1_loss(const Tensor& input, const Tensor& target, const LossOptions& options) {

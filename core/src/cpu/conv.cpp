@@ -20,10 +20,11 @@ std::optional<ConvShape> own_shape(const Tensor& x, const Tensor& y, const ConvS
 
 bool moderate(const Tensor& dense) { return all_moderate(address<float>(dense), dense.numel()); }
 
+bool weights_stay_near(const ConvShape& s) { return s.taps() * s.filters <= 65536; }
+
 std::unique_ptr<Convolver> choose_forward(const ConvShape& s, const Tensor& weight, const Tensor& bias) {
   const bool winograd = winograd_pays(s);
-  const bool weights_stay_near = s.taps() * s.filters <= 65536;
-  if ((!winograd && !weights_stay_near) || !moderate(weight)) return nullptr;
+  if ((!winograd && !weights_stay_near(s)) || !moderate(weight)) return nullptr;
   if (winograd) return winograd_convolver(s, address<float>(weight), address<float>(bias), false);
   return direct_convolver(s, address<float>(weight), address<float>(bias));
 }
@@ -59,6 +60,9 @@ bool CpuBackend::conv_input_grad(const Tensor& x_grad, const Tensor& gradient, c
         run_all(*winograd_convolver(*back, address<float>(weight), nullptr, true), *back, x_grad, gradient))
       return true;
   }
+  if (const auto shape = own_shape(x_grad, gradient, spec); shape && shape->stride != 1)
+    if (weights_stay_near(*shape) && moderate(weight))
+      return run_all(*transposed_convolver(*shape, address<float>(weight)), *shape, x_grad, gradient);
   return onednn::convolve(onednn::Pass::InputGrad, gradient, x_grad, weight, {}, spec);
 }
 

@@ -40,6 +40,8 @@ class Convolver {
 
 /// For few input channels.
 std::unique_ptr<Convolver> direct_convolver(const ConvShape& shape, const float* weight, const float* bias);
+/// Leads from the gradient of the output to that of the input, at any stride.
+std::unique_ptr<Convolver> transposed_convolver(const ConvShape& shape, const float* weight);
 
 /// Whether Winograd's method applies, and saves enough arithmetic to pay for its transforms.
 bool winograd_pays(const ConvShape& shape);

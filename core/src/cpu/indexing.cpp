@@ -1,7 +1,13 @@
 // gather and scatter. Both pair a tensor that is walked in order with one that an index points into.
 #include "cpu/kernel.h"
 
-namespace reel::cpu {
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/indexing.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace reel::cpu::HWY_NAMESPACE {
 namespace {
 
 template <class Work>
@@ -70,7 +76,7 @@ void follow(const char* op, const Tensor& walked, const Tensor& indexed, int64_t
     const int64_t n = loop.sizes[last], a_step = loop.strides[0][last], i_step = loop.strides[1][last],
                   b_step = loop.strides[2][last];
     const bool along_rows = a_step == 1 && i_step == 1 && b_step == 0 && jump == 1;
-    // Flips and padding follow one list in every row.
+    // Flips and index_select follow one list in every row.
     const bool one_list = last > 0 && std::all_of(&loop.strides[1][0], &loop.strides[1][last], std::logical_not());
     const std::vector<Run> runs =
         along_rows && one_list ? runs_of(index_start + begin * steps[1][shared], n, limit) : std::vector<Run>();
@@ -103,12 +109,11 @@ void follow(const char* op, const Tensor& walked, const Tensor& indexed, int64_t
 
 }  // namespace
 
-void CpuBackend::gather(const char* op, const Tensor& out, const Tensor& x, int64_t dim, const Tensor& index) {
+void gather_any(const char* op, const Tensor& out, const Tensor& x, int64_t dim, const Tensor& index) {
   with_bits_of(x.dtype(), [&]<class T>(T) { follow<T>(op, out, x, dim, index, -1, [](T& to, T from) { to = from; }); });
 }
 
-void CpuBackend::scatter(const char* op, const Tensor& out, int64_t dim, const Tensor& index, const Tensor& source,
-                         bool add) {
+void scatter_any(const char* op, const Tensor& out, int64_t dim, const Tensor& index, const Tensor& source, bool add) {
   if (add)
     with_wide(out.dtype(),
               [&]<class T>(T) { follow<T>(op, source, out, dim, index, dim, [](T from, T& to) { to += from; }); });
@@ -117,4 +122,21 @@ void CpuBackend::scatter(const char* op, const Tensor& out, int64_t dim, const T
                  [&]<class T>(T) { follow<T>(op, source, out, dim, index, dim, [](T from, T& to) { to = from; }); });
 }
 
+}  // namespace reel::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace reel::cpu {
+HWY_EXPORT(gather_any);
+HWY_EXPORT(scatter_any);
+
+void CpuBackend::gather(const char* op, const Tensor& out, const Tensor& x, int64_t dim, const Tensor& index) {
+  HWY_DYNAMIC_DISPATCH(gather_any)(op, out, x, dim, index);
+}
+
+void CpuBackend::scatter(const char* op, const Tensor& out, int64_t dim, const Tensor& index, const Tensor& source,
+                         bool add) {
+  HWY_DYNAMIC_DISPATCH(scatter_any)(op, out, dim, index, source, add);
+}
 }  // namespace reel::cpu
+#endif

@@ -1,11 +1,11 @@
-// Elementwise kernels see only packed values of one type. This walks any tensors in tiles that fit the first-level
-// cache, and packs and converts those operands that are not in that form already.
+// Elementwise kernels see only packed values of one type. Tensors whose rows are in that form are taken where they are.
+// Any others are walked in tiles that fit the first-level cache, where they are packed and converted.
 #include "cpu/map.h"
 
 namespace reel::cpu {
 namespace {
 
-constexpr int64_t tile_size = 1024, transposing_side = 32, floats_in_line = 16;
+constexpr int64_t tile_size = 1024, transposing_side = 32, shortest_row = 64;
 constexpr int copy_function = 0;
 
 struct Job {
@@ -14,14 +14,30 @@ struct Job {
   int operands;  ///< the output, then the inputs
   std::array<Tile, Loop::max_operands> tiles;
 
-  /// Whether the kernel can take operand k where it is, or as one repeated value.
-  bool is_ready(int k, int64_t rows, int64_t columns) const {
-    const Tile& tile = tiles[k];
-    return tile.dtype == compute && (tile.column_stride == 1 || columns == 1) &&
-           (rows == 1 || tile.row_stride == columns);
+  Tile tile_at(int k, const int64_t* offsets) const {
+    Tile tile = tiles[k];
+    tile.data += offsets[k] * item_size(tile.dtype);
+    return tile;
   }
-  bool repeats(int k, int64_t rows) const {
-    return k > 0 && compute == DType::Float32 && tiles[k].column_stride == 0 && (rows == 1 || tiles[k].row_stride == 0);
+
+  bool has_usable_rows() const {
+    for (int k = 0; k < operands; ++k) {
+      const bool repeats = k > 0 && tiles[k].column_stride == 0 && compute == DType::Float32;
+      if (function && (tiles[k].dtype != compute || (tiles[k].column_stride != 1 && !repeats))) return false;
+    }
+    return true;
+  }
+
+  void run_rows(const int64_t* offsets, int64_t rows, int64_t columns) const {
+    const Tile out = tile_at(0, offsets);
+    if (!function) return convert_tile(out, tile_at(1, offsets), rows, columns);
+    const int64_t size = item_size(compute);
+    MapInput inputs[max_map_inputs];
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int k = 1; k < operands; ++k)
+        inputs[k - 1] = {tiles[k].data + (offsets[k] + row * tiles[k].row_stride) * size, tiles[k].column_stride == 0};
+      function(out.data + row * out.row_stride * size, inputs, columns);
+    }
   }
 };
 
@@ -30,28 +46,24 @@ class TileRunner {
   explicit TileRunner(const Job& job) : job_(job) {}
 
   void run(const int64_t* offsets, int64_t rows, int64_t columns) {
-    auto tile_of = [&](int k) {
-      Tile tile = job_.tiles[k];
-      tile.data += offsets[k] * item_size(tile.dtype);
-      return tile;
+    if (!job_.function) return job_.run_rows(offsets, rows, columns);
+    const Tile out = job_.tile_at(0, offsets);
+    auto is_ready = [&](const Tile& tile) {
+      return tile.dtype == job_.compute && (tile.column_stride == 1 || columns == 1) &&
+             (rows == 1 || tile.row_stride == columns);
     };
-    const Tile out = tile_of(0);
-    if (!job_.function) return convert_tile(out, tile_of(1), rows, columns);
     auto buffer = [&](int k) { return Tile{buffers_[k], job_.compute, columns, 1}; };
     if (rows != rows_ || columns != columns_) held_ = {};
     rows_ = rows;
     columns_ = columns;
     MapInput inputs[max_map_inputs];
     for (int k = 1; k < job_.operands; ++k) {
-      const Tile in = tile_of(k);
-      const bool ready = job_.is_ready(k, rows, columns), repeats = !ready && job_.repeats(k, rows);
-      inputs[k - 1] = {ready ? in.data : buffers_[k], repeats};
-      if (!ready && std::exchange(held_[k], in.data) != in.data)
-        convert_tile(buffer(k), in, repeats ? 1 : rows, repeats ? floats_in_line : columns);
+      const Tile in = job_.tile_at(k, offsets);
+      inputs[k - 1] = {is_ready(in) ? in.data : buffers_[k], false};
+      if (!is_ready(in) && std::exchange(held_[k], in.data) != in.data) convert_tile(buffer(k), in, rows, columns);
     }
-    const bool direct = job_.is_ready(0, rows, columns);
-    job_.function(direct ? out.data : buffers_[0], inputs, rows * columns);
-    if (!direct) convert_tile(out, buffer(0), rows, columns);
+    job_.function(is_ready(out) ? out.data : buffers_[0], inputs, rows * columns);
+    if (!is_ready(out)) convert_tile(out, buffer(0), rows, columns);
   }
 
  private:
@@ -63,16 +75,15 @@ class TileRunner {
 
 /// For operands that are each packed like the output, or a single value.
 void run_flat(const Job& job, int64_t count) {
-  bool needs_tiles = false;
-  for (int k = 0; k < job.operands && job.function; ++k)
-    needs_tiles = needs_tiles || !(job.is_ready(k, 1, count) || job.repeats(k, 1));
+  const bool in_place = job.has_usable_rows();
   parallel_for(ceil_div(count, tile_size), tile_size, [&](int64_t begin, int64_t end) {
     TileRunner runner(job);
-    const int64_t last = std::min(end * tile_size, count), step = needs_tiles ? tile_size : count;
+    const int64_t last = std::min(end * tile_size, count), step = in_place ? count : tile_size;
     for (int64_t start = begin * tile_size; start < last; start += step) {
       int64_t offsets[Loop::max_operands];
       for (int k = 0; k < job.operands; ++k) offsets[k] = start * job.tiles[k].column_stride;
-      runner.run(offsets, 1, std::min(step, last - start));
+      const int64_t length = std::min(step, last - start);
+      in_place ? job.run_rows(offsets, 1, length) : runner.run(offsets, 1, length);
     }
   });
 }
@@ -93,20 +104,25 @@ void run_nested(Job job, Loop loop) {
         transposes = true;
       }
   const int64_t all_rows = loop.sizes[row], all_columns = loop.sizes[column];
-  const int64_t columns = std::min(all_columns, tile_size / (transposes ? std::min(transposing_side, all_rows) : 1));
-  const int64_t rows = columns >= 256 && !transposes ? 1 : std::min(all_rows, tile_size / columns);
+  for (int k = 0; k < job.operands; ++k) job.tiles[k].column_stride = loop.strides[k][column];
+  const bool in_place = !transposes && all_columns >= shortest_row && job.has_usable_rows();
+  const int64_t area = in_place ? thread_grain : tile_size;
+  const int64_t columns = std::min(all_columns, area / (transposes ? std::min(transposing_side, all_rows) : 1));
+  const int64_t rows = columns >= 256 && !transposes && !in_place ? 1 : std::min(all_rows, area / columns);
   for (int k = 0; k < job.operands; ++k) {
     job.tiles[k].row_stride = std::exchange(loop.strides[k][row], loop.strides[k][row] * rows);
-    job.tiles[k].column_stride = std::exchange(loop.strides[k][column], loop.strides[k][column] * columns);
+    loop.strides[k][column] *= columns;
   }
   loop.sizes[row] = ceil_div(all_rows, rows);
   loop.sizes[column] = ceil_div(all_columns, columns);
   parallel_for(Odometer::count(loop, loop.rank), rows * columns, [&](int64_t begin, int64_t end) {
     TileRunner runner(job);
     Odometer tile(loop, loop.rank, job.operands, begin);
-    for (int64_t i = begin; i < end; ++i, tile.next())
-      runner.run(tile.offsets, std::min(rows, all_rows - tile.at[row] * rows),
-                 std::min(columns, all_columns - tile.at[column] * columns));
+    for (int64_t i = begin; i < end; ++i, tile.next()) {
+      const int64_t height = std::min(rows, all_rows - tile.at[row] * rows);
+      const int64_t width = std::min(columns, all_columns - tile.at[column] * columns);
+      in_place ? job.run_rows(tile.offsets, height, width) : runner.run(tile.offsets, height, width);
+    }
   });
 }
 
@@ -126,10 +142,15 @@ void CpuBackend::map(MapKernel kernel, DType compute, const Tensor& out, std::sp
   job.operands = int(inputs.size()) + 1;
   const int64_t count = out.numel();
   bool flat = true;
+  float numbers[Loop::max_operands];
   for (int k = 0; k < job.operands; ++k) {
     const Tensor& tensor = k == 0 ? out : *inputs[k - 1];
     const detail::TensorImpl& impl = tensor.impl();
-    job.tiles[k] = {address<std::byte>(tensor), impl.dtype, 0, impl.numel == 1 ? 0 : 1};
+    job.tiles[k] = {address<std::byte>(tensor), impl.dtype, 0, impl.numel == 1 && count > 1 ? 0 : 1};
+    if (impl.literal && job.function && compute == DType::Float32) {
+      const Tile number{reinterpret_cast<std::byte*>(&numbers[k]), compute, 0, 0};
+      convert_tile(number, std::exchange(job.tiles[k], number), 1, 1);
+    }
     flat = flat && impl.contiguous && (impl.numel == count || impl.numel == 1);
   }
   if (flat) return run_flat(job, count);

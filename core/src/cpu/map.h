@@ -7,7 +7,7 @@ namespace reel::cpu {
 
 struct MapInput {
   const void* values;
-  bool repeats;  ///< for float32 alone: it is one value throughout, and only a cache line of it is there
+  bool repeats;  ///< for float32 alone: there is just one value, which stands for all
 };
 /// out[i] = f(inputs[0][i], ...) over packed values of the compute type.
 using MapFunction = void (*)(void* out, const MapInput* inputs, int64_t count);

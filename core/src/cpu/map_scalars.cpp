@@ -1,4 +1,4 @@
-// The elementwise tables for float64, the integers and bool.
+// The elementwise tables for float64 and the integers.
 #include "cpu/map.h"
 
 namespace reel::cpu {
@@ -28,29 +28,7 @@ struct ScalarKernel {
 template <class T>
 constexpr auto table = function_table<MapFunction, ScalarKernel, T>(Functions{});
 
-template <class Function>
-void test_bytes(void* out, const MapInput* inputs, int64_t count) {
-  const auto *a = static_cast<const uint8_t*>(inputs[0].values), *b = static_cast<const uint8_t*>(inputs[1].values);
-#pragma omp simd
-  for (int64_t i = 0; i < count; ++i)
-    static_cast<uint8_t*>(out)[i] = Function::template value<uint8_t>(a[i] != 0, b[i] != 0);
-}
-
-template <class... Function>
-constexpr auto tests_among(FunctionList<Function...> /*list*/) {
-  auto entry = []<class F>(F /*function*/) -> MapFunction {
-    if constexpr (F::gives_bool && F::arity == 2) return &test_bytes<F>;
-    return nullptr;
-  };
-  return std::array{entry(Function{})...};
-}
-
 }  // namespace
-
-MapFunction bool_function(MapKernel kernel) {
-  static constexpr auto tests = tests_among(Functions{});
-  return tests[kernel.function];
-}
 
 MapFunction scalar_function(MapKernel kernel, DType compute) {
   const auto& all = compute == DType::Float64 ? table<double>

@@ -14,15 +14,44 @@ namespace {
 
 constexpr int64_t blocks_at_once = 64;
 
+/// What random_block() gives, from `first` on, in whole vectors: each word is the low half of a 64-bit lane.
+void draw_blocks(RandomBlock* blocks, RandomState stream, uint64_t first, int64_t count) {
+#if HWY_TARGET == HWY_SCALAR
+  for (int64_t b = 0; b < count; ++b) blocks[b] = random_block(stream, first + b);
+#else
+  constexpr hn::ScalableTag<uint64_t> wide;
+  constexpr hn::ScalableTag<uint32_t> words;
+  constexpr int64_t at_once = hn::MaxLanes(wide);
+  const auto places = hn::Iota(wide, first);
+  for (int64_t b = 0; b < count; b += at_once) {
+    auto v0 = hn::Add(places, hn::Set(wide, b)), v1 = hn::ShiftRight<32>(v0);
+    auto v2 = hn::Set(wide, stream.draws), v3 = hn::ShiftRight<32>(v2);
+#pragma GCC unroll 10
+    for (uint64_t round = 0; round < 10; ++round) {
+      const auto p0 = hn::MulEven(hn::BitCast(words, v0), hn::Set(words, PHILOX_M4x32_0));
+      const auto p1 = hn::MulEven(hn::BitCast(words, v2), hn::Set(words, PHILOX_M4x32_1));
+      v0 = hn::Xor(hn::ShiftRight<32>(p1), hn::Xor(v1, hn::Set(wide, stream.seed + round * PHILOX_W32_0)));
+      v2 = hn::Xor(hn::ShiftRight<32>(p0), hn::Xor(v3, hn::Set(wide, (stream.seed >> 32U) + round * PHILOX_W32_1)));
+      v1 = p1;
+      v3 = p0;
+    }
+    const auto low = hn::Set(wide, UINT32_MAX);
+    hn::StoreInterleaved2(hn::Or(hn::And(v0, low), hn::ShiftLeft<32>(v1)),
+                          hn::Or(hn::And(v2, low), hn::ShiftLeft<32>(v3)), wide,
+                          reinterpret_cast<uint64_t*>(blocks + b));
+  }
+#endif
+}
+
 /// Calls use(first element, count, blocks) on runs of [0, n), where a block serves `served` elements.
 template <class Use>
 void for_blocks(int64_t n, int64_t served, RandomState stream, const Use& use) {
   const int64_t run = blocks_at_once * served;
   parallel_for(ceil_div(n, run), 4 * run, [&](int64_t begin, int64_t end) {
-    RandomBlock blocks[blocks_at_once];
+    alignas(64) RandomBlock blocks[blocks_at_once];
     for (int64_t start = begin * run; start < end * run; start += run) {
       const int64_t count = std::min(run, n - start), first_block = start / served, needed = ceil_div(count, served);
-      for (int64_t b = 0; b < needed; ++b) blocks[b] = random_block(stream, first_block + b);
+      draw_blocks(blocks, stream, first_block, needed);
       use(start, count, blocks);
     }
   });

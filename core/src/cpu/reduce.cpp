@@ -14,18 +14,26 @@ constexpr int64_t side_by_side = 32, column_tile = 1024;
 /// No partial result takes in more values than this, one after another: that bounds a float sum's error.
 constexpr int64_t longest_run = 256;
 
+template <Reducer reducer>
+constexpr bool chooses = reducer == Reducer::Max || reducer == Reducer::Min;
+
+template <Reducer reducer, class T>
+HWY_INLINE bool further(T a, T b) {
+  return reducer == Reducer::Max ? a > b : a < b;
+}
+
+// These two have no branches, so that loops over them vectorise.
 template <Reducer reducer, class T>
 HWY_INLINE bool beats(T a, T best) {
-  const bool further = reducer == Reducer::Max ? a > best : a < best, poisons = is_nan(a), clean = !is_nan(best);
-  return further | (poisons & clean);
+  const bool ahead = further<reducer>(a, best), poisons = is_nan(a), clean = !is_nan(best);
+  return ahead | (poisons & clean);
 }
 
 template <Reducer reducer, class T>
 HWY_INLINE T combine(T a, T b) {
-  if constexpr (reducer == Reducer::Sum || reducer == Reducer::Squares) return a + b;
-  if constexpr (reducer == Reducer::Prod) return a * b;
-  const bool further = reducer == Reducer::Max ? b > a : b < a, poisons = is_nan(b);
-  return (further | poisons) ? b : a;
+  if constexpr (!chooses<reducer>) return reducer == Reducer::Prod ? a * b : a + b;
+  const bool ahead = further<reducer>(b, a), poisons = is_nan(b);
+  return (ahead | poisons) ? b : a;
 }
 
 template <Reducer reducer, class T>
@@ -39,18 +47,29 @@ HWY_INLINE T reduce_row(const T* x, int64_t n, T centre = 0) {
   int64_t done = 1;
   if (n >= side_by_side) {
     T partial[side_by_side];
+    T sums[side_by_side] = {};
     for (int64_t j = 0; j < side_by_side; ++j) partial[j] = term<reducer>(x[j], centre);
     for (done = side_by_side; done + side_by_side <= n; done += side_by_side) {
 #pragma omp simd
-      for (int64_t j = 0; j < side_by_side; ++j)
-        partial[j] = combine<reducer>(partial[j], term<reducer>(x[done + j], centre));
+      for (int64_t j = 0; j < side_by_side; ++j) {
+        const T value = term<reducer>(x[done + j], centre);
+        // The processor's own maximum passes NaN over, and a sum is the cheapest way to notice one.
+        if constexpr (chooses<reducer>) sums[j] += value;
+        partial[j] = chooses<reducer> ? (further<reducer>(value, partial[j]) ? value : partial[j])
+                                      : combine<reducer>(partial[j], value);
+      }
     }
+    int suspects = 0;
+    for (const T sum : sums) suspects += int(is_nan(sum));
+    if (suspects > 0)
+      if (const T* found = std::find_if(x, x + done, backend::is_nan<T>); found != x + done) return *found;
 #pragma omp simd
     for (int64_t j = 0; j < 8; ++j)
       partial[j] = combine<reducer>(combine<reducer>(partial[j], partial[j + 8]),
                                     combine<reducer>(partial[j + 16], partial[j + 24]));
-    total = partial[0];
-    for (int64_t j = 1; j < 8; ++j) total = combine<reducer>(total, partial[j]);
+#pragma omp simd
+    for (int64_t j = 0; j < 4; ++j) partial[j] = combine<reducer>(partial[j], partial[j + 4]);
+    total = combine<reducer>(combine<reducer>(partial[0], partial[1]), combine<reducer>(partial[2], partial[3]));
   }
   for (; done < n; ++done) total = combine<reducer>(total, term<reducer>(x[done], centre));
   return total;
@@ -62,8 +81,7 @@ HWY_INLINE void reduce_columns(T* HWY_RESTRICT out, const T* HWY_RESTRICT x, con
   auto at = [=](int64_t row, int64_t j) { return term<reducer>(x[row * stride + j], centres[j]); };
   for (int64_t j = 0; j < columns; ++j) out[j] = at(0, j);
   int64_t row = 1;
-  constexpr bool chooses = reducer == Reducer::Max || reducer == Reducer::Min;  // nested choices do not vectorise
-  for (; !chooses && row + 4 <= rows; row += 4)
+  for (; !chooses<reducer> && row + 4 <= rows; row += 4)  // nested choices do not vectorise
 #pragma omp simd
     for (int64_t j = 0; j < columns; ++j)
       out[j] = combine<reducer>(out[j], combine<reducer>(combine<reducer>(at(row, j), at(row + 1, j)),
@@ -190,7 +208,14 @@ void cumsum_any(const Tensor& out, const Tensor& x, Axis axis) {
     for_column_tiles(axis, [&](int64_t from, int64_t /*to*/, int64_t columns) {
       if (axis.inner == 1) {
         Total total = 0;
-        for (int64_t i = from; i < from + axis.size; ++i) sums[i] = T(total += in[i]);
+        const int64_t end = from + axis.size;
+        for (; from + 4 <= end; from += 4) {  // only one addition in four waits for the one before
+          Total ahead = in[from];
+          sums[from] = T(total + ahead);
+          for (int64_t i = from + 1; i < from + 4; ++i) sums[i] = T(total + (ahead += in[i]));
+          total += ahead;
+        }
+        for (; from < end; ++from) sums[from] = T(total += in[from]);
         return;
       }
       Total totals[256] = {};

@@ -32,19 +32,19 @@ struct Blends {
   /// Writes one place, where each is a line of n values. Up to `room` values may be written.
   HWY_INLINE void apply(T* to, const T* lines, int64_t n, int64_t place, int64_t room) const {
     using V = Pack<T>;
-    const auto [first, count, at] = of_place[place];
-    const T *from = lines + first * n, *factors = weights.data() + at;
-    if (count == 2) {  // by far the commonest
-      const V a(factors[0]), b(factors[1]);
-      for (int64_t i = 0; i < n; i += lanes_of<T>)
-        put(mul_add(load(from + i), a, load(from + n + i) * b), to + i, room - i);
-      return;
-    }
-    for (int64_t i = 0; i < n; i += lanes_of<T>) {
-      V sum(0);
-      for (int64_t tap = 0; tap < count; ++tap) sum = mul_add(load(from + tap * n + i), V(factors[tap]), sum);
-      put(sum, to + i, room - i);
-    }
+    const Blend blend = of_place[place];
+    const T *from = lines + blend.first * n, *factors = weights.data() + blend.weights;
+    auto sum_of = [&](auto count) {
+      for (int64_t i = 0; i < n; i += lanes_of<T>) {
+        V sum(0);
+        for (int64_t tap = 0; tap < count; ++tap) sum = mul_add(load(from + tap * n + i), V(factors[tap]), sum);
+        put(sum, to + i, room - i);
+      }
+    };
+    // By far the commonest counts get code without an inner loop.
+    if (blend.count == 1) return sum_of(std::integral_constant<int64_t, 1>());
+    if (blend.count == 2) return sum_of(std::integral_constant<int64_t, 2>());
+    sum_of(blend.count);
   }
   static HWY_INLINE void put(Floats value, float* to, int64_t room) { store(value, to, room); }
   static HWY_INLINE void put(double value, double* to, int64_t /*room*/) { *to = value; }

@@ -154,13 +154,14 @@ HWY_INLINE Floats atan2(Floats y, Floats x) {
 
 /// In float64, since exp magnifies the error of the logarithm.
 HWY_INLINE Floats power(Floats a, Floats b) {
-  if (!every((a > Floats(0)) & (a < Floats(infinity)) & (abs(b) < Floats(infinity))))
+  if (lanes == 1 || !every((a > Floats(0)) & (a < Floats(infinity)) & (abs(b) < Floats(infinity))))
     return lane_by_lane([](float x, float y) { return std::pow(x, y); }, a, b);
   constexpr hn::ScalableTag<double> doubles;
   constexpr hn::Rebind<float, decltype(doubles)> narrow;
   alignas(64) float x[lanes], y[lanes];
   store(a, x);
   store(b, y);
+#pragma GCC unroll 2
   for (size_t i = 0; i < lanes; i += hn::MaxLanes(doubles)) {
     const auto exponent = hn::Mul(hn::PromoteTo(doubles, hn::Load(narrow, y + i)),
                                   hn::Log(doubles, hn::PromoteTo(doubles, hn::Load(narrow, x + i))));

@@ -19,8 +19,31 @@ auto sort_key(T value) {
   return Key((bits ^ (-Key(bits >= sign) | sign)) | -Key(std::isnan(value)));
 }
 
-/// Puts the smallest `k` of `n` distinct entries first, in order.
-void sort_entries(uint64_t* entries, int64_t n, int64_t k, std::optional<hwy::Sorter>& sorter) {
+void sort_all(uint64_t* entries, int64_t n) {
+  static thread_local const hwy::Sorter sorter;
+  sorter(entries, n, hwy::SortAscending());
+}
+
+/// Each thread picks out the entries between two quantiles of a sample, and sorts those.
+void sort_together(uint64_t* entries, int64_t n, int threads) {
+  std::vector<uint64_t> sample(1024 * size_t(threads));
+  for (int64_t i = 0; i < std::ssize(sample); ++i) sample[i] = entries[i * n / std::ssize(sample)];
+  sort_all(sample.data(), std::ssize(sample));
+  const Scratch<uint64_t> sorted(n);
+  parallel(threads, [&, entries, n](int part) {
+    const uint64_t low = part == 0 ? 0 : sample[1024 * size_t(part)];
+    const uint64_t span = (part + 1 == threads ? UINT64_MAX : sample[1024 * size_t(part + 1)]) - low;
+    int64_t below = 0, count = 0;
+    for (int64_t i = 0; i < n; ++i) below += int64_t(entries[i] < low), count += int64_t(entries[i] - low < span);
+    uint64_t *own = sorted + below, *next = own;
+    for (const uint64_t* entry = entries; next != own + count; ++entry) next += int((*next = *entry) - low < span);
+    sort_all(own, count);
+  });
+  parallel_for(n, 1, [&](int64_t begin, int64_t end) { std::copy(sorted + begin, sorted + end, entries + begin); });
+}
+
+/// Puts the smallest `k` of `n` distinct entries first, in order. None is UINT64_MAX.
+void sort_entries(uint64_t* entries, int64_t n, int64_t k) {
   constexpr int64_t few = 24;
   if (n <= few) {  // counting the smaller ones takes no branches
     uint64_t sorted[few];
@@ -30,8 +53,10 @@ void sort_entries(uint64_t* entries, int64_t n, int64_t k, std::optional<hwy::So
     std::copy_n(sorted, n, entries);
   } else if (k * 32 <= n) {
     std::partial_sort(entries, entries + k, entries + n);
+  } else if (const int threads = threads_for(n, 1); threads > 1) {
+    sort_together(entries, n, threads);
   } else {
-    (sorter ? *sorter : sorter.emplace())(entries, n, hwy::SortAscending());
+    sort_all(entries, n);
   }
 }
 
@@ -41,7 +66,6 @@ template <class T>
 void sort_rows(int64_t* out, const T* x, int64_t begin, int64_t end, int64_t n, int64_t k, bool descending) {
   const Scratch<uint64_t> scratch(n);
   uint64_t* entries = scratch;
-  std::optional<hwy::Sorter> sorter;
   const int low_bits = std::bit_width(uint64_t(n));
   const uint64_t position = (uint64_t(1) << low_bits) - 1;
   for (int64_t row = begin; row < end; ++row) {
@@ -55,22 +79,25 @@ void sort_rows(int64_t* out, const T* x, int64_t begin, int64_t end, int64_t n, 
       for (int64_t i = 1; i < n; ++i) least = std::min(least, key(i)), most = std::max(most, key(i));
       lost = std::max(0, int(std::bit_width(most - least)) + low_bits - 64);
     }
-    for (int64_t i = 0; i < n; ++i) entries[i] = (key(i) - least) >> lost << low_bits | uint64_t(i);
-    sort_entries(entries, n, k, sorter);
+    parallel_for(n, 1, [=](int64_t first, int64_t last) {
+      for (int64_t i = first; i < last; ++i) entries[i] = (key(i) - least) >> lost << low_bits | uint64_t(i);
+    });
+    sort_entries(entries, n, k);
     if (lost > 0) {
       // Beyond the first k, only those that look like the last of them can still belong among them.
       auto alike = [&](uint64_t a, uint64_t b) { return (a ^ b) <= position; };
-      const int64_t candidates =
-          std::partition(entries + k, entries + n, [&](uint64_t e) { return alike(e, entries[k - 1]); }) - entries;
-      for (int64_t first = 0, last = 1; first < k; first = last++) {
-        while (last < candidates && alike(entries[last], entries[first])) ++last;
-        if (last - first > 1)
-          std::sort(entries + first, entries + last, [&](uint64_t a, uint64_t b) {
-            return std::pair(key(a & position), a) < std::pair(key(b & position), b);
-          });
+      uint64_t* stop = std::partition(entries + k, entries + n, [&](uint64_t e) { return alike(e, entries[k - 1]); });
+      for (uint64_t* first = std::adjacent_find(entries, stop, alike); first != stop;) {
+        uint64_t* last = std::find_if_not(first, stop, [&](uint64_t e) { return alike(e, *first); });
+        std::sort(first, last, [&](uint64_t a, uint64_t b) {
+          return std::pair(key(a & position), a) < std::pair(key(b & position), b);
+        });
+        first = std::adjacent_find(last, stop, alike);
       }
     }
-    for (int64_t i = 0; i < k; ++i) out[row * k + i] = int64_t(entries[i] & position);
+    parallel_for(k, 1, [=, places = out + row * k](int64_t first, int64_t last) {
+      for (int64_t i = first; i < last; ++i) places[i] = int64_t(entries[i] & position);
+    });
   }
 }
 

@@ -60,9 +60,14 @@ struct Scatter {
   Tensor forward(Context& context, const Tensor& x, const Tensor& index, const Tensor& source) const {
     context.save(index);
     const DType dtype = add ? wide_type(x.dtype()) : x.dtype();
-    const Tensor out = backend::allocate_like(x, dtype);
+    // A large scatter across the grain of memory costs far more than copies that line its tensors up.
+    const bool lines_up = 4 * source.numel() >= x.numel() && backend::is_dense(source) && backend::is_dense(index);
+    const Tensor out = lines_up ? allocate_ordered(x.shape(), backend::strides(source), dtype, x.device())
+                                : backend::allocate_like(x, dtype);
     copy_into(out, x);
-    scatter_into(name, out, dim, index, source.to(dtype), add);
+    const bool copies_index = lines_up && !backend::same_strides(index, source);
+    scatter_into(name, out, dim, copies_index ? backend::allocate_like(source, DType::Int64).copy_(index) : index,
+                 source.to(dtype), add);
     return out.to(x.dtype());
   }
   Gradients backward(const Context& context, const Tensor& g) const {

@@ -13,7 +13,7 @@ struct Resample {
 
   Tensor forward(Context& /*context*/, const Tensor& x) const {
     auto size = [](const Resampling& spec) { return spec.transposed ? spec.inputs : spec.results; };
-    const Tensor images = detail::channels_last(detail::widen(x));
+    const Tensor images = detail::channels_last(is_floating(x.dtype()) ? detail::widen(x) : x.to(DType::Float64));
     const Tensor out = backend::allocate({x.size(0), x.size(1), size(down), size(across)}, images.dtype(), x.device(),
                                          Layout::ChannelsLast);
     if (out.numel() > 0) backend::launch<&backend::Backend::resample>(name, x.device(), out, images, down, across);
@@ -28,13 +28,6 @@ struct Resample {
 
 Tensor resample(const Resample& op, const Tensor& x) {
   return x.dim() == 3 ? squeeze(apply(op, unsqueeze(x, 0)), 0) : apply(op, x);
-}
-
-Tensor nearest(const Tensor& x, int64_t dim, const Resampling& spec) {
-  if (spec.results == spec.inputs) return x;
-  // Positions are rounded as PyTorch rounds them, since that can decide which pixel is the nearest.
-  const Tensor at = arange(spec.results, {.dtype = DType::Float32, .device = x.device()}) * spec.step;
-  return detail::index_select_as("interpolate", x, dim, clamp_max(at.to(DType::Int64), spec.inputs - 1));
 }
 
 }  // namespace
@@ -88,8 +81,8 @@ Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
   require(size.h > 0 && size.w > 0, "interpolate: the output size must be positive, not {}", size);
   if (size == detail::image_size(x)) return x.clone();
 
-  auto linear = [&](int64_t from, int64_t to) {
-    Resampling spec{Resampling::Kind::Linear, from, to};
+  auto resizing = [&](int64_t from, int64_t to) {
+    Resampling spec{blends ? Resampling::Kind::Linear : Resampling::Kind::Nearest, from, to};
     if (options.align_corners) {
       spec.step = to > 1 ? double(from - 1) / double(to - 1) : 0;
     } else {
@@ -98,8 +91,7 @@ Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
     }
     return spec;
   };
-  const Resampling down = linear(x.size(2), size.h), across = linear(x.size(3), size.w);
-  return blends ? resample({"interpolate", down, across}, x) : nearest(nearest(x, 3, across), 2, down);
+  return resample({"interpolate", resizing(x.size(2), size.h), resizing(x.size(3), size.w)}, x);
 }
 
 }  // namespace reel

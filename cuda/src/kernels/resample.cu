@@ -1,4 +1,4 @@
-// Average pooling, bilinear resizing, and their gradients. A thread does a few channels of one pixel.
+// Average pooling, resizing, and their gradients. A thread does a few channels of one pixel.
 #include "kernels/pool.cuh"
 
 namespace reel::gpu {

@@ -1,4 +1,4 @@
-// Average pooling and bilinear resizing along one dimension: each result is a weighted sum of a run of inputs.
+// Average pooling and resizing along one dimension: each result is a weighted sum of a run of inputs.
 // All of this compiles for the device too.
 #pragma once
 
@@ -12,6 +12,7 @@ struct Resampling {
   enum class Kind : uint8_t {
     Sliding,   ///< means of `kernel` inputs, `stride` apart, that start `padding` early
     Adaptive,  ///< means of the inputs that each result overlaps
+    Nearest,   ///< the input at i * step, rounded down
     Linear     ///< between the two inputs around (i + offset) * step - offset
   };
   Kind kind;
@@ -27,11 +28,15 @@ struct Resampling {
     T first_weight, other_weights;
   };
 
-  /// Positions are worked out in T, as PyTorch does.
+  /// Positions are rounded as PyTorch rounds them, since that can decide which input is the nearest.
   template <class T>
   REEL_HOST_DEVICE Taps<T> taps(int64_t i) const {
+    if (kind >= Kind::Nearest && inputs == results) return {i, i + 1, 1, 0};
+    if (kind == Kind::Nearest) {
+      const int64_t at = std::min(int64_t(float(i) * float(step)), inputs - 1);
+      return {at, at + 1, 1, 0};
+    }
     if (kind == Kind::Linear) {
-      if (inputs == results) return {i, i + 1, 1, 0};
       const T at = std::max((T(i) + T(offset)) * T(step) - T(offset), T(0));
       const auto below = int64_t(at);
       if (below >= inputs - 1) return {inputs - 1, inputs, 1, 0};
