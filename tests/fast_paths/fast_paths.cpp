@@ -143,7 +143,7 @@ TEST_CASE("transposed convolutions equal float64 at any stride") {
 
 TEST_CASE("a long row is sorted stably by any number of threads") {
   on_every_instruction_set([](const Pick& pick) {
-    const Tensor x = randint(0, std::array<int64_t, 3>{1, 50, INT64_MAX}[pick(0, 2)], {pick(50'000, 60'000)});
+    const Tensor x = randint(0, std::array<int64_t, 3>{1, 50, INT64_MAX}[pick(0, 2)], {pick(135'000, 140'000)});
     const std::vector<int64_t> values = x.to_vector<int64_t>(), order = argsort(x).to_vector<int64_t>();
     const auto key = [&](int64_t i) { return std::pair(values.at(i), i); };
     CHECK(std::ranges::adjacent_find(order, std::greater_equal(), key) == order.end());

@@ -1,6 +1,7 @@
 // Copying tiles between any two dtypes and layouts.
 #include <bit>
 
+#include "cpu/blocks.h"
 #include "cpu/map.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -100,12 +101,17 @@ void convert(const Tile& to, const Tile& from, int64_t rows, int64_t columns) {
   using InDTypeOrder = Conversions<Bool, uint8_t, int32_t, int64_t, Float16, BFloat16, float, double>;
   const auto function = InDTypeOrder::table[size_t(to.dtype)][size_t(from.dtype)];
   // Far-apart columns tend to share a set of the cache, and would evict each other row after row. So a tile that is
-  // being transposed is first brought together, a column at a time.
+  // being transposed is first brought together: floats four by four, and others a column at a time.
   alignas(64) std::byte near[8192];
   const int64_t size = item_size(from.dtype), column = rows * size;
-  if (from.row_stride != 1 || from.column_stride * size < 1024 || column < 16 ||
-      column * columns > int64_t(sizeof near))
-    return function(to, from, rows, columns);
+  const bool turns =
+      from.row_stride == 1 && from.column_stride > 1 && column >= 16 && column * columns <= int64_t(sizeof near);
+  if (turns && from.dtype == DType::Float32 && columns >= 4) {
+    copy_block(reinterpret_cast<float*>(near), columns, {reinterpret_cast<float*>(from.data), 1, from.column_stride},
+               rows, columns);
+    return function(to, {near, from.dtype, columns, 1}, rows, columns);
+  }
+  if (!turns || from.column_stride * size < 1024) return function(to, from, rows, columns);
   for (int64_t i = 0; i < columns; ++i)
     std::memcpy(near + i * column, from.data + i * from.column_stride * size, column);
   function(to, {near, from.dtype, 1, rows}, rows, columns);

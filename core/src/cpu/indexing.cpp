@@ -107,6 +107,23 @@ void follow(const char* op, const Tensor& walked, const Tensor& indexed, int64_t
                [&](int64_t begin, int64_t end) { run(shared, begin, end); });
 }
 
+/// An embedding's gradient. Threads own rows of `out`, as they did when it was zeroed, so no line changes caches.
+template <class T>
+void add_rows(const char* op, const Tensor& out, const Tensor& index, const Tensor& source) {
+  const int64_t limit = out.size(0), count = source.size(0), width = source.size(1), step = strides(index)[0];
+  T *totals = address<T>(out), *rows = address<T>(source);
+  const int64_t* list = address<int64_t>(index);
+  parallel_for(limit, ceil_div(source.numel(), limit), [=](int64_t begin, int64_t end) {
+    for (int64_t i = 0; i < count; ++i) {
+      const int64_t row = list[i * step];
+      if (uint64_t(row) >= uint64_t(limit)) refuse(op, row, limit);
+      if (row < begin || row >= end) continue;
+#pragma omp simd
+      for (int64_t j = 0; j < width; ++j) totals[row * width + j] += rows[i * width + j];
+    }
+  });
+}
+
 }  // namespace
 
 void gather_any(const char* op, const Tensor& out, const Tensor& x, int64_t dim, const Tensor& index) {
@@ -114,7 +131,11 @@ void gather_any(const char* op, const Tensor& out, const Tensor& x, int64_t dim,
 }
 
 void scatter_any(const char* op, const Tensor& out, int64_t dim, const Tensor& index, const Tensor& source, bool add) {
-  if (add)
+  const bool whole_rows = out.dim() == 2 && dim == 0 && strides(index)[1] == 0 && out.size(1) == source.size(1) &&
+                          out.is_contiguous() && source.is_contiguous();
+  if (add && whole_rows)
+    with_wide(out.dtype(), [&]<class T>(T) { add_rows<T>(op, out, index, source); });
+  else if (add)
     with_wide(out.dtype(),
               [&]<class T>(T) { follow<T>(op, source, out, dim, index, dim, [](T from, T& to) { to += from; }); });
   else

@@ -1,7 +1,13 @@
-// The elementwise tables for float64 and the integers.
+// The elementwise tables for float64 and the integers, as plain loops that the compiler vectorises.
 #include "cpu/map.h"
 
-namespace reel::cpu {
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/map_scalars.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace reel::cpu::HWY_NAMESPACE {
 namespace {
 
 #include "reel/core/backend/scalar_maths-inl.h"
@@ -30,11 +36,21 @@ constexpr auto table = function_table<MapFunction, ScalarKernel, T>(Functions{})
 
 }  // namespace
 
-MapFunction scalar_function(MapKernel kernel, DType compute) {
+MapFunction look_up_scalar(MapKernel kernel, DType compute) {
   const auto& all = compute == DType::Float64 ? table<double>
                     : compute == DType::Int64 ? table<int64_t>
                                               : table<int32_t>;
   return all[kernel.function][kernel.part];
 }
 
+}  // namespace reel::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace reel::cpu {
+HWY_EXPORT(look_up_scalar);
+MapFunction scalar_function(MapKernel kernel, DType compute) {
+  return HWY_DYNAMIC_DISPATCH(look_up_scalar)(kernel, compute);
+}
 }  // namespace reel::cpu
+#endif

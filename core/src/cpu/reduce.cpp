@@ -1,10 +1,11 @@
-// Reductions and scans, as plain loops that the compiler vectorises for each instruction set.
+// Reductions and scans, mostly as plain loops that the compiler vectorises for each instruction set.
 #include "cpu/kernel.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/reduce.cpp"
 #include <hwy/foreach_target.h>
-#include <hwy/highway.h>
+
+#include "cpu/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace reel::cpu::HWY_NAMESPACE {
@@ -41,28 +42,49 @@ HWY_INLINE T term(T value, T centre) {
   return reducer == Reducer::Squares ? (value - centre) * (value - centre) : value;
 }
 
+/// Keeps memory busy while the end of a row is worked out.
+HWY_INLINE void fetch_ahead(const void* at) {
+  for (const int ahead : {1024, 1088}) __builtin_prefetch(static_cast<const char*>(at) + ahead);
+}
+
+/// The processor's own maximum may pass NaN over, and a sum is the cheapest way to notice one.
+template <Reducer reducer>
+HWY_INLINE float extreme_of(const float* x, int64_t n) {
+  auto pick = [](Floats a, Floats b) -> Floats {
+    return reducer == Reducer::Max ? hn::Max(a.raw, b.raw) : hn::Min(a.raw, b.raw);
+  };
+  Floats best(x[0]), sum(0);
+  int64_t i = 0;
+  for (; i + 4 * lanes <= n; i += 4 * lanes) {
+    fetch_ahead(x + i);
+    const Floats a = load(x + i), b = load(x + i + lanes), c = load(x + i + 2 * lanes), d = load(x + i + 3 * lanes);
+    best = pick(best, pick(pick(a, b), pick(c, d)));
+    sum = sum + ((a + b) + (c + d));
+  }
+  for (; i < n; i += lanes) {
+    const Floats rest = first(load(x + i), n - i, x[0]);
+    best = pick(best, rest);
+    sum = sum + rest;
+  }
+  if (!hn::AllFalse(floats, is_nan(sum).raw))
+    if (const float* found = std::find_if(x, x + n, backend::is_nan<float>); found != x + n) return *found;
+  return reducer == Reducer::Max ? largest_lane(best) : -largest_lane(-best);
+}
+
 template <Reducer reducer, class T>
 HWY_INLINE T reduce_row(const T* x, int64_t n, T centre = 0) {
+  if constexpr (chooses<reducer> && std::is_same_v<T, float>) return extreme_of<reducer>(x, n);
   T total = term<reducer>(x[0], centre);
   int64_t done = 1;
   if (n >= side_by_side) {
     T partial[side_by_side];
-    T sums[side_by_side] = {};
     for (int64_t j = 0; j < side_by_side; ++j) partial[j] = term<reducer>(x[j], centre);
     for (done = side_by_side; done + side_by_side <= n; done += side_by_side) {
+      fetch_ahead(x + done);
 #pragma omp simd
-      for (int64_t j = 0; j < side_by_side; ++j) {
-        const T value = term<reducer>(x[done + j], centre);
-        // The processor's own maximum passes NaN over, and a sum is the cheapest way to notice one.
-        if constexpr (chooses<reducer>) sums[j] += value;
-        partial[j] = chooses<reducer> ? (further<reducer>(value, partial[j]) ? value : partial[j])
-                                      : combine<reducer>(partial[j], value);
-      }
+      for (int64_t j = 0; j < side_by_side; ++j)
+        partial[j] = combine<reducer>(partial[j], term<reducer>(x[done + j], centre));
     }
-    int suspects = 0;
-    for (const T sum : sums) suspects += int(is_nan(sum));
-    if (suspects > 0)
-      if (const T* found = std::find_if(x, x + done, backend::is_nan<T>); found != x + done) return *found;
 #pragma omp simd
     for (int64_t j = 0; j < 8; ++j)
       partial[j] = combine<reducer>(combine<reducer>(partial[j], partial[j + 8]),

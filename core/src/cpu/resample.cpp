@@ -34,20 +34,22 @@ struct Blends {
     using V = Pack<T>;
     const Blend blend = of_place[place];
     const T *from = lines + blend.first * n, *factors = weights.data() + blend.weights;
-    auto sum_of = [&](auto count) {
-      for (int64_t i = 0; i < n; i += lanes_of<T>) {
-        V sum(0);
-        for (int64_t tap = 0; tap < count; ++tap) sum = mul_add(load(from + tap * n + i), V(factors[tap]), sum);
-        put(sum, to + i, room - i);
-      }
+    auto write = [&](const auto& sum_at) {
+      for_lanes<T>(std::min(room, round_up(n, lanes_of<T>)),
+                   [&](int64_t i, auto count) { store(sum_at(i), to + i, count); });
     };
     // By far the commonest counts get code without an inner loop.
-    if (blend.count == 1) return sum_of(std::integral_constant<int64_t, 1>());
-    if (blend.count == 2) return sum_of(std::integral_constant<int64_t, 2>());
-    sum_of(blend.count);
+    if (blend.count == 1) return write([=, a = V(factors[0])](int64_t i) { return load(from + i) * a; });
+    if (blend.count == 2)
+      return write([=, a = V(factors[0]), b = V(factors[1])](int64_t i) {
+        return mul_add(load(from + i), a, load(from + n + i) * b);
+      });
+    write([=](int64_t i) {
+      V sum(0);
+      for (int64_t tap = 0; tap < blend.count; ++tap) sum = mul_add(load(from + tap * n + i), V(factors[tap]), sum);
+      return sum;
+    });
   }
-  static HWY_INLINE void put(Floats value, float* to, int64_t room) { store(value, to, room); }
-  static HWY_INLINE void put(double value, double* to, int64_t /*room*/) { *to = value; }
 };
 
 }  // namespace
@@ -62,10 +64,14 @@ void resample_any(const Tensor& out, const Tensor& x, const Resampling& down, co
     parallel_for(x.size(0) * height, cost, [&](int64_t begin, int64_t end) HWY_FLATTEN {
       const Scratch<T> blended(line);
       for (int64_t row = begin; row < end; ++row) {
-        rows.apply(blended, images + row / height * image, line, row % height, line);
+        const T *source = images + row / height * image, *pixels = blended;
+        if (const auto blend = rows.of_place[row % height]; blend.count == 1 && rows.weights[blend.weights] == 1)
+          pixels = source + blend.first * line;
+        else
+          rows.apply(blended, source, line, row % height, line);
         // A whole vector may spill into the next pixels, which are written later.
         for (int64_t column = 0; column < width; ++column)
-          columns.apply(results + row * result_line + column * channels, blended, channels, column,
+          columns.apply(results + row * result_line + column * channels, pixels, channels, column,
                         result_line - column * channels);
       }
     });

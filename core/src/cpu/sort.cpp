@@ -24,25 +24,34 @@ void sort_all(uint64_t* entries, int64_t n) {
   sorter(entries, n, hwy::SortAscending());
 }
 
-/// Each thread picks out the entries between two quantiles of a sample, and sorts those.
-void sort_together(uint64_t* entries, int64_t n, int threads) {
-  std::vector<uint64_t> sample(1024 * size_t(threads));
-  for (int64_t i = 0; i < std::ssize(sample); ++i) sample[i] = entries[i * n / std::ssize(sample)];
-  sort_all(sample.data(), std::ssize(sample));
-  const Scratch<uint64_t> sorted(n);
-  parallel(threads, [&, entries, n](int part) {
-    const uint64_t low = part == 0 ? 0 : sample[1024 * size_t(part)];
-    const uint64_t span = (part + 1 == threads ? UINT64_MAX : sample[1024 * size_t(part + 1)]) - low;
-    int64_t below = 0, count = 0;
-    for (int64_t i = 0; i < n; ++i) below += int64_t(entries[i] < low), count += int64_t(entries[i] - low < span);
-    uint64_t *own = sorted + below, *next = own;
-    for (const uint64_t* entry = entries; next != own + count; ++entry) next += int((*next = *entry) - low < span);
-    sort_all(own, count);
+/// Deals entries of `bits` bits into buckets by the highest of those, so that threads can sort the buckets apart.
+void sort_in_buckets(uint64_t* sorted, const uint64_t* entries, int64_t n, int bits) {
+  constexpr int bucket_bits = 9, buckets = 1 << bucket_bits;
+  const int threads = threads_for(n, 1), shift = bits - bucket_bits;
+  std::vector<std::array<int64_t, buckets>> places(threads);
+  auto for_own = [&](const auto& visit) {
+    parallel(threads, [&](int part) {
+      std::array<int64_t, buckets> own = places[part];
+      const Share share(n, part, threads);
+      for (const uint64_t entry : std::span(entries + share.begin, entries + share.end))
+        visit(own[entry >> shift], entry);
+      places[part] = own;
+    });
+  };
+  for_own([](int64_t& count, uint64_t /*entry*/) { ++count; });
+  int64_t total = 0;
+  for (int bucket = 0; bucket < buckets; ++bucket)
+    for (auto& own : places) total += std::exchange(own[bucket], total);
+  for_own([=](int64_t& place, uint64_t entry) { sorted[place++] = entry; });
+  parallel_for(n, 1, [&](int64_t begin, int64_t end) {
+    for (int64_t start = 0; const int64_t stop : places.back()) {
+      if (start >= begin && start < end) sort_all(sorted + start, stop - start);
+      start = stop;
+    }
   });
-  parallel_for(n, 1, [&](int64_t begin, int64_t end) { std::copy(sorted + begin, sorted + end, entries + begin); });
 }
 
-/// Puts the smallest `k` of `n` distinct entries first, in order. None is UINT64_MAX.
+/// Puts the smallest `k` of `n` distinct entries first, in order.
 void sort_entries(uint64_t* entries, int64_t n, int64_t k) {
   constexpr int64_t few = 24;
   if (n <= few) {  // counting the smaller ones takes no branches
@@ -53,8 +62,6 @@ void sort_entries(uint64_t* entries, int64_t n, int64_t k) {
     std::copy_n(sorted, n, entries);
   } else if (k * 32 <= n) {
     std::partial_sort(entries, entries + k, entries + n);
-  } else if (const int threads = threads_for(n, 1); threads > 1) {
-    sort_together(entries, n, threads);
   } else {
     sort_all(entries, n);
   }
@@ -64,8 +71,9 @@ void sort_entries(uint64_t* entries, int64_t n, int64_t k) {
 /// bits to fit; entries that then look equal are sorted again, by their whole keys.
 template <class T>
 void sort_rows(int64_t* out, const T* x, int64_t begin, int64_t end, int64_t n, int64_t k, bool descending) {
-  const Scratch<uint64_t> scratch(n);
-  uint64_t* entries = scratch;
+  const bool in_buckets = k >= 1 << 17 && k * 32 > n;
+  const Scratch<uint64_t> scratch(in_buckets ? 2 * n : n);
+  uint64_t *entries = scratch, *unsorted = in_buckets ? entries + n : entries;
   const int low_bits = std::bit_width(uint64_t(n));
   const uint64_t position = (uint64_t(1) << low_bits) - 1;
   for (int64_t row = begin; row < end; ++row) {
@@ -73,16 +81,17 @@ void sort_rows(int64_t* out, const T* x, int64_t begin, int64_t end, int64_t n, 
       return sort_key(values[i]) ^ flip;
     };
     uint64_t least = 0;
-    int lost = 0;
+    int key_bits = 32, lost = 0;
     if constexpr (sizeof(T) == 8) {
       uint64_t most = least = key(0);
       for (int64_t i = 1; i < n; ++i) least = std::min(least, key(i)), most = std::max(most, key(i));
-      lost = std::max(0, int(std::bit_width(most - least)) + low_bits - 64);
+      key_bits = std::bit_width(most - least);
+      lost = std::max(0, key_bits + low_bits - 64);
     }
     parallel_for(n, 1, [=](int64_t first, int64_t last) {
-      for (int64_t i = first; i < last; ++i) entries[i] = (key(i) - least) >> lost << low_bits | uint64_t(i);
+      for (int64_t i = first; i < last; ++i) unsorted[i] = (key(i) - least) >> lost << low_bits | uint64_t(i);
     });
-    sort_entries(entries, n, k);
+    in_buckets ? sort_in_buckets(entries, unsorted, n, key_bits - lost + low_bits) : sort_entries(entries, n, k);
     if (lost > 0) {
       // Beyond the first k, only those that look like the last of them can still belong among them.
       auto alike = [&](uint64_t a, uint64_t b) { return (a ^ b) <= position; };
