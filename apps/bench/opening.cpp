@@ -19,15 +19,21 @@ double resident_peak() {
   return kibibytes / 1024;
 }
 
+/// A program opens its data once, so no repetition may find pages that the one before has touched.
+void forget_memory() {
+  empty_cache(Device::cpu());
+  malloc_trim(0);
+}
+
 Work opening(const std::string& path) {
   Work work;
   work.run = [path] {
     data::open(path);
+    forget_memory();
     return Tensor();
   };
   work.figures = [path] {
-    empty_cache(Device::cpu());
-    malloc_trim(0);
+    forget_memory();
     std::ofstream("/proc/self/clear_refs") << 5;  // forgets the peak
     const double before = resident_peak();
     const data::Splits splits = data::open(path);

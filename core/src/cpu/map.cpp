@@ -5,7 +5,7 @@
 namespace reel::cpu {
 namespace {
 
-constexpr int64_t tile_size = 1024, transposing_side = 32, shortest_row = 64;
+constexpr int64_t tile_size = 1024, transposing_side = 32;
 constexpr int copy_function = 0;
 
 struct Job {
@@ -104,8 +104,12 @@ void run_nested(Job job, Loop loop) {
         transposes = true;
       }
   const int64_t all_rows = loop.sizes[row], all_columns = loop.sizes[column];
-  for (int k = 0; k < job.operands; ++k) job.tiles[k].column_stride = loop.strides[k][column];
-  const bool in_place = !transposes && all_columns >= shortest_row && job.has_usable_rows();
+  bool packs_once = true;  // then tiles cost less than a call for each short row
+  for (int k = 0; k < job.operands; ++k) {
+    job.tiles[k].column_stride = loop.strides[k][column];
+    packs_once = packs_once && (loop.strides[k][row] == 0 || loop.strides[k][row] == all_columns);
+  }
+  const bool in_place = !transposes && all_columns >= (packs_once ? 256 : 64) && job.has_usable_rows();
   const int64_t area = in_place ? thread_grain : tile_size;
   const int64_t columns = std::min(all_columns, area / (transposes ? std::min(transposing_side, all_rows) : 1));
   const int64_t rows = columns >= 256 && !transposes && !in_place ? 1 : std::min(all_rows, area / columns);

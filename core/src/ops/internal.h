@@ -66,6 +66,16 @@ Tensor scatter_as(const char* op, const Tensor& x, int64_t dim, const Tensor& in
 /// The unrecorded product of [M, K] and [K, N], or of equal batches of them.
 Tensor multiply(const Tensor& a, const Tensor& b, const Tensor& bias, bool tf32);
 
+/// Normalises x, seen as [N, groups, channels of a group, positions], over its positions and the dimension `across`.
+struct PlaneNormSpec {
+  const char* name;
+  int64_t across;
+  double eps, momentum = 0;
+  Tensor running_mean{}, running_var{};
+};
+Tensor normalize_planes(const PlaneNormSpec& spec, const Tensor& x, int64_t groups, const Tensor& weight,
+                        const Tensor& bias);
+
 // Losses of each pair of real values, in one pass. See functions-inl.h.
 Tensor huber(const Tensor& input, const Tensor& target, double delta);
 Tensor logistic_loss(const Tensor& logits, const Tensor& positive, const Tensor& negative);

@@ -106,8 +106,14 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
     require(rows != 1, "{}: training needs more than one value a channel, but the input is {}", op, x.impl().shape);
     for (const Tensor& statistic : {mean, var})
       if (statistic.defined()) backend::prepare_write(op, statistic);
-    const detail::Normalize norm{op, {backend::NormKind::Batch, options.eps, options.momentum}, mean, var};
-    out = reshape(apply(norm, reshape(last.contiguous(), {rows, x.size(1)}), weight, bias), last.shape());
+    constexpr int64_t least_plane = 128;  // smaller ones repay a change of layout
+    if (x.is_contiguous() && !last.is_contiguous() && rows >= least_plane * x.size(0)) {
+      const detail::PlaneNormSpec spec{op, 0, options.eps, options.momentum, mean, var};
+      out = movedim(detail::normalize_planes(spec, x, x.size(1), weight, bias), 1, -1);
+    } else {
+      const detail::Normalize norm{op, {backend::NormKind::Batch, options.eps, options.momentum}, mean, var};
+      out = reshape(apply(norm, reshape(last.contiguous(), {rows, x.size(1)}), weight, bias), last.shape());
+    }
     if (mean.defined() && !mean.is_same(running_mean)) running_mean.copy_(mean);
     if (var.defined() && !var.is_same(running_var)) running_var.copy_(var);
   } else {

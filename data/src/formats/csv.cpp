@@ -2,11 +2,11 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <cstdlib>
 #include <cstring>
 #include <set>
 
 #include "formats/formats.h"
+#include "formats/spool.h"
 #include "reel/core/ops/creation.h"
 #include "reel/core/ops/views.h"
 #include "reel/data/limits.h"
@@ -218,39 +218,6 @@ Columns plan_columns(const Lines& lines, const Fields& first, bool header, bool 
   return columns;
 }
 
-/// Grows, and shrinks while it is moved into a tensor, so that the values are never in memory twice.
-class Spool {
- public:
-  void append(const void* bytes, size_t count) {
-    if (size_ + count > capacity_) reallocate(2 * (size_ + count));
-    std::memcpy(memory_.get() + size_, bytes, count);
-    size_ += count;
-  }
-
-  Tensor drain(const Shape& shape, DType dtype) {
-    Tensor values = empty(shape, {.dtype = dtype});
-    std::byte* to = values.mutable_bytes().data();
-    while (size_ > 0) {
-      const size_t count = std::min<size_t>(size_, 1 << 20);
-      size_ -= count;
-      std::memcpy(to + size_, memory_.get() + size_, count);
-      reallocate(size_ + 1);
-    }
-    return values;
-  }
-
- private:
-  void reallocate(size_t capacity) {
-    void* moved = std::realloc(memory_.get(), capacity);
-    if (!moved) throw std::bad_alloc();
-    std::ignore = memory_.release();
-    memory_.reset(static_cast<char*>(moved));
-    capacity_ = capacity;
-  }
-  std::unique_ptr<char, void (*)(void*)> memory_{nullptr, std::free};
-  size_t size_ = 0, capacity_ = 0;
-};
-
 /// Collects the rows: as bytes, until a value is not one.
 class Rows {
  public:
@@ -321,14 +288,14 @@ class Rows {
       std::ranges::transform(columns_.order, row_.begin(), [written = row_](int64_t i) { return written[i]; });
     if (!all_bytes && !floats_) {
       const Tensor earlier = spool_.drain({count_, columns_.pixels}, DType::UInt8).to(DType::Float32);
-      if (count_ > 0) spool_.append(earlier.bytes().data(), earlier.bytes().size());
+      spool_.append(earlier.bytes());
       floats_ = true;
     }
     if (floats_) {
-      spool_.append(row_.data(), row_.size() * sizeof(float));
+      spool_.append(std::as_bytes(std::span(row_)));
     } else {
       std::ranges::transform(row_, bytes_.begin(), [](float value) { return uint8_t(value); });
-      spool_.append(bytes_.data(), bytes_.size());
+      spool_.append(std::as_bytes(std::span(bytes_)));
     }
     ++count_;
   }

@@ -6,7 +6,8 @@
 //
 // da, db and dc give the gradient of operand a, b or c from g, that of the result y. The tape saves just what they
 // read. `where` evaluates both arms, so an arm that is not taken must still be finite or second derivatives turn NaN.
-// Constants are written V(2): a bare double would turn float code double.
+// Constants are written V(2): a bare double would turn float code double. In a derivative, never combine two of them:
+// as tensors, they would give a result on the CPU.
 
 // NOLINTBEGIN(performance-unnecessary-value-param): V is mostly a register
 #ifndef REEL_MATHS
@@ -113,11 +114,13 @@ struct Xlogy : Real<2> {
 struct IsNan : Test<1> {
   REEL_MATHS value(V a) { return truth<V>(is_nan(a)); }
 };
-struct IsFinite : Test<1> {
+struct FloatTest : Test<1> {
   static constexpr bool integers = false;
+};
+struct IsFinite : FloatTest {
   REEL_MATHS value(V a) { return truth<V>(abs(a) < V(HUGE_VAL)); }
 };
-struct IsInf : IsFinite {
+struct IsInf : FloatTest {
   REEL_MATHS value(V a) { return truth<V>(abs(a) == V(HUGE_VAL)); }
 };
 struct AddCMul : Exact<3> {
@@ -326,14 +329,16 @@ struct Huber : Real<3> {
 };
 /// -b log(sigmoid(a)) - c log(sigmoid(-a)), in which a weight of 0 cancels even an infinite term.
 struct LogisticLoss : Real<3> {
+  /// -abs(a), which would flatten the gradient at 0.
+  REEL_MATHS near(V a) { return where(a < V(0), a, -a); }
+  REEL_MATHS shared(V a) { return log1p(V(exp(near(a)))); }
   REEL_MATHS value(V a, V b, V c) {
-    const V near = where(a < V(0), a, -a);  // abs() would flatten the gradient at 0
     const V steep = where(a < V(0), b, c);
-    return (b + c) * log1p(V(exp(near))) - steep * V(where((steep == V(0)) & (near == V(-HUGE_VAL)), V(0), near));
+    return (b + c) * shared(a) - steep * V(where((steep == V(0)) & (near(a) == V(-HUGE_VAL)), V(0), near(a)));
   }
   REEL_MATHS da(V g, const At<V>& at) { return g * (at.c * sigmoid(at.a) - at.b * sigmoid(V(-at.a))); }
-  REEL_MATHS db(V g, const At<V>& at) { return g * value(at.a, V(1), V(0)); }
-  REEL_MATHS dc(V g, const At<V>& at) { return g * value(at.a, V(0), V(1)); }
+  REEL_MATHS db(V g, const At<V>& at) { return g * (shared(at.a) - where(at.a < V(0), at.a, V(0))); }
+  REEL_MATHS dc(V g, const At<V>& at) { return g * (shared(at.a) + where(at.a < V(0), V(0), at.a)); }
 };
 
 struct Equal : Test<2> {
