@@ -58,12 +58,11 @@ Logs::Logs(const RunFolder& folder, const History& history, int64_t steps_per_ep
 
 std::string Logs::rows_after(int64_t step) const {
   std::string rows;
-  const auto out = std::back_inserter(rows);
   while (++step <= history_.steps()) {
     const int64_t epoch = (step - 1) / steps_per_epoch_ + 1;
-    fmt::format_to(out, "{},{},{},{}", step, epoch, history_.rates[step - 1], history_.losses[step - 1]);
+    rows += fmt::format("{},{},{},{}", step, epoch, history_.rates[step - 1], history_.losses[step - 1]);
     if (const Validation* row = history_.validation_at(step))
-      fmt::format_to(out, ",{:.6g},{:.6g},{:.6g}\n", row->train_accuracy, row->loss, row->accuracy);
+      rows += fmt::format(",{:.6g},{:.6g},{:.6g}\n", row->train_accuracy, row->loss, row->accuracy);
     else
       rows += ",,,\n";
   }
