@@ -3,16 +3,15 @@
 #include <algorithm>
 #include <bit>
 
+#include "ops/internal.h"
+#include "tensor/storage.h"
+
 namespace reel::detail {
 namespace {
 
 constexpr int64_t unused = -1;
 constexpr size_t slot_alignment = 16;
 constexpr const char* results = "its results";
-
-int32_t handles_of(const Storage& storage) {
-  return storage.refs.load(std::memory_order_relaxed) - storage.saved.load(std::memory_order_relaxed);
-}
 
 }  // namespace
 
@@ -34,11 +33,7 @@ void Trace::kernel(const char* name, Device device) {
 void Trace::tensor(const Tensor& argument) {
   if (!argument.defined()) return add(Kind::Layout, unused);
   const TensorImpl& impl = argument.impl();
-  if (impl.literal) {
-    if (impl.dtype == DType::Float64) return number(*backend::address<double>(argument));
-    if (impl.dtype == DType::Int64) return number(double(*backend::address<int64_t>(argument)));
-    return number(*backend::address<bool>(argument));
-  }
+  if (impl.literal) return number(literal_value(argument));
   const Storage* storage = impl.storage.get();
   const auto [entry, is_new] = known_.try_emplace(storage, Kind::Found, reinterpret_cast<intptr_t>(storage));
   if (is_new) found_.push_back({Saved(argument), storage, 0});
@@ -84,7 +79,7 @@ void Trace::finish(std::span<const Tensor> outputs) {
 bool Trace::lost_a_handle() {
   bool lost = false;
   for (Found& found : found_) {
-    const int32_t now = handles_of(*found.storage);
+    const int32_t now = views_of(*found.storage);
     lost = lost || now < found.handles;
     // The fewest seen, so that handles which come and go cause few false alarms.
     if (now < found.handles || found.handles == 0) found.handles = now;

@@ -10,14 +10,12 @@
 
 namespace reel::composite {
 
+using detail::distinct_dims;
 using detail::require_floating;
+using detail::require_integers;
 using detail::require_same_device;
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
-
-inline void require_integers(const char* op, const char* what, const Tensor& x) {
-  require(!is_floating(x.dtype()) && x.dtype() != DType::Bool, "{}: {} must be integers, not {}", op, what, x.dtype());
-}
 
 /// An optional weight or bias with one value for each class or channel of x.
 inline void require_one_each(const char* op, const char* what, const Tensor& values, const Tensor& x, int64_t dim) {
@@ -33,17 +31,6 @@ inline void require_broadcasts(const char* op, const char* what, const Tensor& x
   if (!x.defined()) return;
   require(broadcast_shapes(op, x.shape(), shape) == shape, "{}: {} of shape {} does not broadcast to {}", op, what,
           x.shape(), shape);
-}
-
-/// Non-negative and without repeats.
-inline Dims distinct_dims(const char* op, const Dims& dims, int64_t rank) {
-  Dims wrapped;
-  for (const int64_t dim : dims) {
-    const int64_t d = wrap_dim(op, dim, rank);
-    for (const int64_t seen : wrapped) require(seen != d, "{}: dimension {} appears twice in {}", op, d, dims);
-    wrapped.push_back(d);
-  }
-  return wrapped;
 }
 
 /// 0, 1, ... count - 1, made on the device of x.

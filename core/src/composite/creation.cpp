@@ -7,10 +7,7 @@ namespace reel {
 using namespace composite;
 namespace {
 
-Tensor finish(const Tensor& values, const TensorOptions& options, DType usual) {
-  const Tensor result = values.to(options.dtype.value_or(usual));
-  return options.requires_grad ? result.requires_grad_() : result;
-}
+using detail::finish;
 
 TensorOptions inherit(const Tensor& like, const TensorOptions& options) {
   return {.dtype = options.dtype.value_or(like.dtype()),

@@ -7,6 +7,20 @@ void require_floating(const char* op, const Tensor& x, const char* what) {
   require(is_floating(x.dtype()), "{}: {} must be floating-point, not {}; convert with to()", op, what, x.dtype());
 }
 
+void require_integers(const char* op, const char* what, const Tensor& x) {
+  require(!is_floating(x.dtype()) && x.dtype() != DType::Bool, "{}: {} must be integers, not {}", op, what, x.dtype());
+}
+
+Dims distinct_dims(const char* op, const Dims& dims, int64_t rank) {
+  Dims wrapped;
+  for (const int64_t dim : dims) {
+    const int64_t d = wrap_dim(op, dim, rank);
+    for (const int64_t seen : wrapped) require(seen != d, "{}: dimension {} appears twice in {}", op, d, dims);
+    wrapped.push_back(d);
+  }
+  return wrapped;
+}
+
 int64_t existing_dim(const char* op, const Tensor& x, int64_t dim) {
   require(x.dim() > 0, "{}: a scalar has no dimensions", op);
   return wrap_dim(op, dim, x.dim());
@@ -25,8 +39,7 @@ void require_same_type(const char* op, const Tensor& x, const Tensor& other) {
 }
 
 Tensor as_indices(const char* op, const Tensor& index) {
-  require(!is_floating(index.dtype()) && index.dtype() != DType::Bool, "{}: indices must be integers, not {}", op,
-          index.dtype());
+  require_integers(op, "indices", index);
   return index.to(DType::Int64);
 }
 

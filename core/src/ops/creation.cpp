@@ -7,13 +7,10 @@ namespace reel {
 namespace {
 
 using backend::Backend;
+using detail::finish;
 
 Tensor allocate_as(const Shape& shape, const TensorOptions& options, DType otherwise = DType::Float32) {
   return backend::allocate(shape, options.dtype.value_or(otherwise), options.device.value_or(Device::cpu()));
-}
-
-Tensor finish(const Tensor& tensor, const TensorOptions& options) {
-  return tensor.to(options.dtype.value_or(tensor.dtype())).requires_grad_(options.requires_grad);
 }
 
 DType default_type(const Tensor& number) {

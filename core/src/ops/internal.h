@@ -27,10 +27,18 @@ inline Tensor autocast(const Tensor& x) {
 inline bool lacks_half(const Tensor& x) {
   return is_half(x.dtype()) && !backend::backend_of(x.device()).computes_in_half();
 }
+/// Gives a new tensor the dtype (else the `usual` one, else its own) and the gradient that `options` ask for.
+inline Tensor finish(const Tensor& values, const TensorOptions& options, std::optional<DType> usual = {}) {
+  const Tensor result = values.to(options.dtype.value_or(usual.value_or(values.dtype())));
+  return options.requires_grad ? result.requires_grad_() : result;
+}
 /// Packed, if it is there at all.
 inline Tensor packed(const Tensor& x) { return x.defined() ? x.contiguous() : x; }
 
 void require_floating(const char* op, const Tensor& x, const char* what = "the input");
+void require_integers(const char* op, const char* what, const Tensor& x);
+/// Non-negative and without repeats.
+Dims distinct_dims(const char* op, const Dims& dims, int64_t rank);
 /// wrap_dim, for an op that cannot take a scalar.
 int64_t existing_dim(const char* op, const Tensor& x, int64_t dim);
 /// `other`, if defined, must be on the device of `x`.

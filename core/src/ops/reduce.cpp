@@ -40,11 +40,7 @@ struct Chosen {
 Chosen choose(const char* op, const Dims& dims, int64_t rank) {
   if (dims.empty()) return {~0U};
   Chosen chosen;
-  for (const int64_t dim : dims) {
-    const int64_t d = wrap_dim(op, dim, rank);
-    require(!chosen.has(d), "{}: dimension {} appears twice in {}", op, d, dims);
-    chosen.add(d);
-  }
+  for (const int64_t d : distinct_dims(op, dims, rank)) chosen.add(d);
   return chosen;
 }
 

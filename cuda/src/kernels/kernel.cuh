@@ -94,6 +94,9 @@ template <class T, int length>
 struct alignas(sizeof(T) * length) Run {
   T at[length];
 };
+/// Of the widest such move.
+template <class T>
+constexpr int run_length = 16 / sizeof(T);
 template <int length, class T>
 __device__ Run<T, length> load_run(const T* from) {
   return *reinterpret_cast<const Run<T, length>*>(from);

@@ -23,8 +23,6 @@ constexpr bool starts_with_copy_and_add(maths::FunctionList<maths::Copy, maths::
 static_assert(starts_with_copy_and_add(maths::Functions()));
 
 template <class T>
-constexpr int run_length = 16 / sizeof(T);
-template <class T>
 using Values = Run<T, run_length<T>>;
 
 template <class Part, class T>

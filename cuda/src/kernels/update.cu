@@ -11,8 +11,6 @@ namespace {
 
 constexpr int max_slots = 64;  // arguments may take 4 KiB
 constexpr int states = 3;
-template <class T>
-constexpr int run_length = 16 / sizeof(T);
 
 template <class T>
 struct Slots {

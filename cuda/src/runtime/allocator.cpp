@@ -52,9 +52,8 @@ void* Allocator::reserve(int64_t size) {
     size_t free = 0, total = 0;
     check(cudaMemGetInfo(&free, &total), "cudaMemGetInfo");
     fail(
-        "cuda:{} is out of memory: {:.1f} MiB were asked for, and {:.1f} of its {:.1f} MiB are free; tensors hold "
-        "{:.1f} "
-        "MiB and captured steps {:.1f} MiB more. Use a smaller batch, or let go of tensors",
+        "cuda:{} is out of memory: {:.1f} MiB were asked for, and {:.1f} of its {:.1f} MiB are free; "
+        "tensors hold {:.1f} MiB and captured steps {:.1f} MiB more. Use a smaller batch, or let go of tensors",
         device_, mebibytes(size), mebibytes(free), mebibytes(total), mebibytes(stats_.in_use),
         mebibytes(stats_.reserved - stats_.in_use - cache_.bytes()));
   }
