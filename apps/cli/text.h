@@ -1,7 +1,7 @@
 // Text for terminals and spreadsheets. Names that come from users' files stay text in both.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <string>
 #include <vector>
