@@ -23,4 +23,5 @@ dependencies:
   - libcurl
   - openmpi
   - catch2
+  - libboost-devel
   - python

@@ -62,6 +62,16 @@ CLI::Validator device_name() {
   });
 }
 
+/// Prints footers as they are written. CLI11 2.5 would fill their tables and examples as paragraphs.
+struct Help : CLI::Formatter {
+  std::string make_footer(const CLI::App* /*app*/) const override { return ""; }
+  std::string make_help(const CLI::App* app, std::string name, CLI::AppFormatMode mode) const override {
+    std::string text = Formatter::make_help(app, std::move(name), mode);
+    text.erase(text.find_last_not_of('\n') + 1);
+    return text + (app->get_footer().empty() ? "" : "\n\n") + app->get_footer() + "\n";
+  }
+};
+
 /// Declares one command's flags.
 class Command {
  public:
@@ -366,6 +376,7 @@ int run(int argc, char** argv) {
   CLI::App app("Reel trains neural networks, on the CPU or a GPU.", "reel");
   app.set_version_flag("--version", "reel " REEL_VERSION, "Print the version and exit");
   app.require_subcommand(0, 1);
+  app.formatter(std::make_shared<Help>());
   app.get_formatter()->column_width(30);
   app.get_formatter()->label("SUBCOMMAND", "COMMAND");
   app.group("Commands");

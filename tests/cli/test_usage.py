@@ -58,7 +58,7 @@ class Usage(Case):
             for example in examples:
                 usage = self.reel(shlex.split(example), "--help")[0]
                 for flag in re.findall(r"--[a-z-]+", example):
-                    self.assertRegex(usage, rf"\n  {flag} ")
+                    self.assertRegex(usage, rf"\n +{flag} ")
 
     def test_bad_input_leaves_no_run_behind(self):
         shutil.copytree(SAMPLE, self.dir / "cut")

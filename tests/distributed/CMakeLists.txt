@@ -27,5 +27,5 @@ set_tests_properties(distributed.command PROPERTIES ENVIRONMENT
 foreach(fate dies fails)
   reel_mpi_test(rank_${fate} 2 $<TARGET_FILE:test_distributed> "a rank ${fate}")
   set_tests_properties(distributed.rank_${fate} PROPERTIES TIMEOUT 30
-                       PASS_REGULAR_EXPRESSION "exited on signal 9|non-zero status")
+                       PASS_REGULAR_EXPRESSION "exited on[ \n]signal 9|non-zero status")
 endforeach()

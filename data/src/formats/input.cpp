@@ -50,13 +50,15 @@ class GzipFile final : public Input {
     const int got = gzread(stream_.get(), to, unsigned(count));
     int status = Z_OK;
     const std::string_view message = gzerror(stream_.get(), &status);  // "<fd:3>: cause"
-    require(status != Z_BUF_ERROR || got > 0, "{}: its gzip data ends early: {}", name(), cut_off_advice);
+    cut_off_ = cut_off_ || status == Z_BUF_ERROR;  // zlib 1.3.2 says so only once, with the last bytes
+    require(!cut_off_ || got > 0, "{}: its gzip data ends early: {}", name(), cut_off_advice);
     require(got >= 0, "{}: its gzip data is damaged ({}); download or copy it again", name(),
             message.substr(message.find(' ') + 1));
     return got;
   }
   int64_t stored_bytes_read() const override { return gzoffset(stream_.get()); }
   std::unique_ptr<gzFile_s, int (*)(gzFile)> stream_{nullptr, gzclose};
+  bool cut_off_ = false;
 };
 
 /// Turns the `count` values at the start of `memory` into wider ones, last first so that none is overwritten unread.
