@@ -23,5 +23,4 @@ dependencies:
   - libcurl
   - openmpi
   - catch2
-  - libboost-devel
   - python
