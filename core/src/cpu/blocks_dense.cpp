@@ -77,19 +77,19 @@ constexpr auto dense_tiles(std::integer_sequence<int, row...> /*rows*/) {
 template <int rows>
 constexpr std::array dot_tiles{&dot_tile<rows, 1>, &dot_tile<rows, 2>, &dot_tile<rows, 3>, &dot_tile<rows, 4>};
 
-using Four = float __attribute__((vector_size(16), aligned(4), may_alias));
+using Four = float __attribute__((vector_size(16)));
 
 HWY_INLINE void transpose_four(float* to, int64_t to_row, const float* from, int64_t from_row) {
   Four in[4];
-  unrolled<4>([&](int i) { in[i] = *reinterpret_cast<const Four*>(from + i * from_row); });
+  unrolled<4>([&](int i) { std::memcpy(in + i, from + i * from_row, sizeof(Four)); });
   const Four low01 = __builtin_shufflevector(in[0], in[1], 0, 4, 1, 5),
              high01 = __builtin_shufflevector(in[0], in[1], 2, 6, 3, 7);
   const Four low23 = __builtin_shufflevector(in[2], in[3], 0, 4, 1, 5),
              high23 = __builtin_shufflevector(in[2], in[3], 2, 6, 3, 7);
-  *reinterpret_cast<Four*>(to) = __builtin_shufflevector(low01, low23, 0, 1, 4, 5);
-  *reinterpret_cast<Four*>(to + to_row) = __builtin_shufflevector(low01, low23, 2, 3, 6, 7);
-  *reinterpret_cast<Four*>(to + 2 * to_row) = __builtin_shufflevector(high01, high23, 0, 1, 4, 5);
-  *reinterpret_cast<Four*>(to + 3 * to_row) = __builtin_shufflevector(high01, high23, 2, 3, 6, 7);
+  const Four out[4] = {
+      __builtin_shufflevector(low01, low23, 0, 1, 4, 5), __builtin_shufflevector(low01, low23, 2, 3, 6, 7),
+      __builtin_shufflevector(high01, high23, 0, 1, 4, 5), __builtin_shufflevector(high01, high23, 2, 3, 6, 7)};
+  unrolled<4>([&](int i) { std::memcpy(to + i * to_row, out + i, sizeof(Four)); });
 }
 
 }  // namespace
