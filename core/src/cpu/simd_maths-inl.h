@@ -159,6 +159,7 @@ HWY_INLINE Floats power(Floats a, Floats b) {
   constexpr hn::ScalableTag<double> doubles;
   constexpr hn::Rebind<float, decltype(doubles)> narrow;
   alignas(64) float x[lanes], y[lanes];
+  alignas(64) double wide[lanes];
   store(a, x);
   store(b, y);
 #pragma GCC unroll 2
@@ -166,8 +167,9 @@ HWY_INLINE Floats power(Floats a, Floats b) {
     const auto exponent = hn::Mul(hn::PromoteTo(doubles, hn::Load(narrow, y + i)),
                                   hn::Log(doubles, hn::PromoteTo(doubles, hn::Load(narrow, x + i))));
     const auto in_range = hn::Clamp(exponent, hn::Set(doubles, -200), hn::Set(doubles, 200));
-    hn::Store(hn::DemoteTo(narrow, hn::Exp(doubles, in_range)), narrow, x + i);
+    hn::Store(hn::Exp(doubles, in_range), doubles, wide + i);
   }
+  std::copy_n(wide, lanes, x);  // Highway's DemoteTo need not overflow to infinity
   return load(x);
 }
 
