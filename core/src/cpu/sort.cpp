@@ -1,6 +1,7 @@
 #include <hwy/contrib/sort/vqsort.h>
 
 #include <bit>
+#include <mutex>
 #include <numeric>
 
 #include "cpu/kernel.h"
@@ -24,6 +25,36 @@ void sort_all(uint64_t* entries, int64_t n) {
   sorter(entries, n, hwy::SortAscending());
 }
 
+/// Sorts entries that differ only in their last `bits` bits. Within a bucket they are usually spread evenly: dealt
+/// once more, into about as many places as there are entries, each is then a step or two from where it belongs.
+void sort_bucket(uint64_t* entries, int64_t n, int bits) {
+  constexpr int64_t most = 1 << 13, crowded = 32;
+  if (n <= crowded || n >= most) return sort_all(entries, n);
+  const int place_bits = std::min<int>(std::bit_width(uint64_t(n)), bits), shift = bits - place_bits;
+  const uint64_t last_place = (uint64_t(1) << place_bits) - 1;
+  uint16_t places[most];
+  std::fill_n(places, last_place + 1, 0);
+  for (const uint64_t entry : std::span(entries, n)) ++places[entry >> shift & last_place];
+  uint16_t total = 0, fullest = 0;
+  for (uint16_t& place : std::span(places, last_place + 1)) {
+    fullest = std::max(fullest, place);
+    total += std::exchange(place, total);
+  }
+  if (fullest > crowded) return sort_all(entries, n);
+  uint64_t dealt[most];
+  for (const uint64_t entry : std::span(entries, n)) dealt[places[entry >> shift & last_place]++] = entry;
+  // An insertion sort whose first step, the only one that most entries take, needs no branch.
+  uint64_t largest = dealt[0];
+  for (int64_t i = 1; i < n; ++i) {
+    const uint64_t smaller = std::min(largest, dealt[i]);
+    largest ^= dealt[i] ^ smaller;
+    int64_t at = i - 1;
+    for (; at > 0 && entries[at - 1] > smaller; --at) entries[at] = entries[at - 1];
+    entries[at] = smaller;
+  }
+  entries[n - 1] = largest;
+}
+
 /// Deals entries of `bits` bits into buckets by the highest of those, so that threads can sort the buckets apart.
 void sort_in_buckets(uint64_t* sorted, const uint64_t* entries, int64_t n, int bits) {
   constexpr int bucket_bits = 9, buckets = 1 << bucket_bits;
@@ -45,7 +76,7 @@ void sort_in_buckets(uint64_t* sorted, const uint64_t* entries, int64_t n, int b
   for_own([=](int64_t& place, uint64_t entry) { sorted[place++] = entry; });
   parallel_for(n, 1, [&](int64_t begin, int64_t end) {
     for (int64_t start = 0; const int64_t stop : places.back()) {
-      if (start >= begin && start < end) sort_all(sorted + start, stop - start);
+      if (start >= begin && start < end) sort_bucket(sorted + start, stop - start, shift);
       start = stop;
     }
   });
@@ -84,7 +115,13 @@ void sort_rows(int64_t* out, const T* x, int64_t begin, int64_t end, int64_t n, 
     int key_bits = 32, lost = 0;
     if constexpr (sizeof(T) == 8) {
       uint64_t most = least = key(0);
-      for (int64_t i = 1; i < n; ++i) least = std::min(least, key(i)), most = std::max(most, key(i));
+      std::mutex merging;
+      parallel_for(n, 1, [&, key](int64_t first, int64_t last) {
+        uint64_t low = key(first), high = low;
+        for (int64_t i = first; i < last; ++i) low = std::min(low, key(i)), high = std::max(high, key(i));
+        const std::scoped_lock lock(merging);
+        least = std::min(least, low), most = std::max(most, high);
+      });
       key_bits = std::bit_width(most - least);
       lost = std::max(0, key_bits + low_bits - 64);
     }
