@@ -59,7 +59,7 @@ class TileRunner {
     MapInput inputs[max_map_inputs];
     for (int k = 1; k < job_.operands; ++k) {
       const Tile in = job_.tile_at(k, offsets);
-      inputs[k - 1] = {is_ready(in) ? in.data : buffers_[k], false};
+      inputs[k - 1] = {is_ready(in) ? in.data : buffers_[k], rows * columns == 1};  // a number has no padding
       if (!is_ready(in) && std::exchange(held_[k], in.data) != in.data) convert_tile(buffer(k), in, rows, columns);
     }
     job_.function(is_ready(out) ? out.data : buffers_[0], inputs, rows * columns);
