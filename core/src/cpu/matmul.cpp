@@ -95,6 +95,13 @@ void multiply_by_dots(const Product& p, Share rows, Share columns) {
                      std::min(depth, p.k - start), start > 0, p.bias ? p.bias + columns.begin : nullptr});
 }
 
+/// About half a million multiply-adds repay a thread, and moving its data to it. A narrow product waits for memory, and
+/// takes as long as a wider one.
+int threads_worth(const Product& p) {
+  const int64_t narrow = std::max<int64_t>(std::min(p.m, p.n), 16);
+  return threads_for(narrow * std::max(p.m, p.n) * p.k / 32, 1);
+}
+
 /// oneDNN is best on large matrices. On small and narrow ones its packing and start-up cost more than the product.
 void multiply_floats(Product p, Matrix a_layout, Matrix b_layout, bool fast_paths) {
   if (fast_paths && multiply_skipping_zeros(p)) return;
@@ -106,7 +113,7 @@ void multiply_floats(Product p, Matrix a_layout, Matrix b_layout, bool fast_path
       for (int64_t row = 0; row < p.m; ++row) std::copy_n(p.bias, p.n, p.c + row * p.n);
     return onednn::multiply(p.c, p.a.data, a_layout, p.b.data, b_layout, p.m, p.n, p.k, p.bias != nullptr);
   }
-  const int threads = threads_for(std::max<int64_t>(p.m, 4) * p.n, p.k / 16 + 1);
+  const int threads = int(std::min<int64_t>(threads_worth(p), p.m * p.n));
   const Grid grid(threads, p.m, p.n);
   parallel(threads, [&](int part) {
     const Share rows = grid.rows(part, p.m, DenseBlock::tile_rows),
@@ -151,7 +158,7 @@ void CpuBackend::matmul(const Tensor& out, const Tensor& a, const Tensor& b, con
         const T *x = left + i * strides(a)[0], *y = right + i * strides(b)[0];
         if constexpr (std::is_same_v<T, float>) {
           const Product p{to, strided(x, a_layout), strided(y, b_layout), offsets, m, n, k};
-          const int threads = threads_for(k, m * n / 16 + 1);
+          const int threads = int(std::min<int64_t>(threads_worth(p), k));
           if (fast_paths && threads > 1 && p.a.row == 1 && p.b.column == 1 && k >= 2 * threads * std::min(m, n))
             multiply_in_runs(p, a_layout, b_layout, threads);
           else
