@@ -27,3 +27,5 @@ file(GLOB_RECURSE kernels CONFIGURE_DEPENDS src/cpu/*.cpp)
 set_source_files_properties(${kernels} PROPERTIES
   COMPILE_OPTIONS "-fwrapv;-fno-math-errno;-fno-trapping-math;${kernel_level};$<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>"
   COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR))")
+# A loop of one vector a turn runs at half its speed on a core that two threads share.
+set_property(SOURCE src/cpu/convert.cpp src/cpu/indexing.cpp src/cpu/reduce.cpp APPEND PROPERTY COMPILE_OPTIONS -funroll-loops)
