@@ -89,6 +89,9 @@ void follow(const char* op, const Tensor& walked, const Tensor& indexed, int64_t
         b += checked(*at) * jump;
 #pragma omp simd
         for (int64_t j = 0; j < n; ++j) move(a[j], b[j]);
+      } else if (i_step == 0) {
+        b += checked(*at) * jump;
+        for (int64_t j = 0; j < n; ++j) move(a[j * a_step], b[j * b_step]);
       } else if (!runs.empty()) {
         follow_runs(runs, a, b, move);
       } else if (along_rows) {
