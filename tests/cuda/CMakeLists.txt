@@ -4,6 +4,10 @@ endif()
 
 # These cases compare a GPU with the CPU, so they have no run on the CPU alone.
 add_executable(test_gpu kernels.cpp runtime.cpp)
+if(NCCL_INCLUDE_DIR AND NCCL_LIBRARY)
+  set(with_nccl ON)
+  target_sources(test_gpu PRIVATE nccl.cpp)
+endif()
 reel_options(test_gpu)
 target_link_libraries(test_gpu PRIVATE reel_testing reel::reel)
 add_test(NAME gpu.cuda COMMAND test_gpu)
@@ -36,7 +40,8 @@ endif()
 # The back end's own sources, compiled as plain C++ against emulator/.
 find_package(CUDAToolkit REQUIRED QUIET)
 get_target_property(back_end reel_cuda SOURCES)
-file(GLOB emulator CONFIGURE_DEPENDS emulator/*.cpp)
+set(emulator cublaslt.cpp cudnn.cpp guards.cpp runtime.cpp threads.cpp)
+list(TRANSFORM emulator PREPEND emulator/)
 set_source_files_properties(${back_end} PROPERTIES LANGUAGE CXX)
 add_library(reel_emulated_gpu MODULE ${back_end} ${emulator})
 reel_options(reel_emulated_gpu)
@@ -54,3 +59,9 @@ set_source_files_properties(emulator/guards.cpp PROPERTIES COMPILE_DEFINITIONS
 target_link_options(reel_emulated_gpu PRIVATE LINKER:--wrap=${allocate},--wrap=${release},--no-undefined)
 set_target_properties(reel_emulated_gpu PROPERTIES CXX_VISIBILITY_PRESET hidden
                                                    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+if(with_nccl)
+  target_sources(reel_emulated_gpu PRIVATE emulator/nccl.cpp)
+  target_include_directories(reel_emulated_gpu SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
+  # Under this name, the library finds itself when it loads NCCL.
+  target_link_options(reel_emulated_gpu PRIVATE LINKER:-soname,libnccl.so.2)
+endif()

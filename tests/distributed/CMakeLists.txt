@@ -13,15 +13,24 @@ function(reel_mpi_test name ranks)
   set_tests_properties(distributed.${name} PROPERTIES ENVIRONMENT "${open_mpi};REEL_TEST_RANKS=${ranks}" TIMEOUT 120)
 endfunction()
 
+if(TARGET reel_emulated_gpu AND NCCL_INCLUDE_DIR AND NCCL_LIBRARY)
+  set(emulated_gpu $<TARGET_FILE:reel_emulated_gpu>)
+endif()
 foreach(ranks 2 3)
   reel_mpi_test(${ranks}_ranks ${ranks} $<TARGET_FILE:test_distributed> --order decl)
+  if(emulated_gpu)
+    set(name ${ranks}_ranks.emulated)
+    reel_mpi_test(${name} ${ranks} $<TARGET_FILE:test_distributed> "[device]" --order decl)
+    set_property(TEST distributed.${name} APPEND PROPERTY ENVIRONMENT REEL_TEST_DEVICE=cuda REEL_CUDA_BACKEND=${emulated_gpu})
+    set_property(TEST distributed.${name} PROPERTY LABELS cuda-emulated)
+  endif()
 endforeach()
 reel_mpi_test(example 2 $<TARGET_FILE:example_data_parallel> 100)
 
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 add_test(NAME distributed.command COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/test_command.py)
-set_tests_properties(distributed.command PROPERTIES ENVIRONMENT
-                                                    "${open_mpi};MPIEXEC=${MPIEXEC_EXECUTABLE};REEL=$<TARGET_FILE:reel_cli>")
+set_property(TEST distributed.command PROPERTY ENVIRONMENT ${open_mpi} MPIEXEC=${MPIEXEC_EXECUTABLE}
+             REEL=$<TARGET_FILE:reel_cli> EMULATED_GPU=${emulated_gpu})
 
 # A job whose rank dies or fails must end, with an error, instead of waiting for it.
 foreach(fate dies fails)

@@ -5,6 +5,7 @@
 #include "reel/core/autograd.h"
 #include "reel/core/capture.h"
 #include "reel/core/ops.h"
+#include "reel/core/profiler.h"
 #include "reel/data/loader.h"
 #include "reel/nn/nn.h"
 #include "reel/optim/optim.h"
@@ -17,11 +18,13 @@ using distributed::world_size;
 
 namespace {
 
+Device own_device() { return distributed::device(test::device().is_cpu() ? "cpu" : "cuda"); }
+
 nn::Sequential network(uint64_t seed) {
   manual_seed(seed);
   nn::Sequential net(nn::Conv2d(2, 4, 3), nn::ReLU(), nn::MaxPool2d(2), nn::Flatten(), nn::Linear(16, 8), nn::Tanh(),
                      nn::Linear(8, 3));
-  net.to(distributed::device(test::device().is_cpu() ? "cpu" : "cuda"));
+  net.to(own_device());
   return net;
 }
 
@@ -31,18 +34,18 @@ bool same_on_all_ranks(const Tensor& x) {
 
 }  // namespace
 
-TEST_CASE("collectives combine the ranks' values") {
+TEST_CASE("collectives combine the ranks' values", "[device]") {
   const char* const expected = std::getenv("REEL_TEST_RANKS");
   const double n = world_size();
   REQUIRE(world_size() == std::stoi(expected ? expected : "1"));
   for (const DType dtype : {DType::UInt8, DType::Int32, DType::BFloat16, DType::Float32, DType::Float64}) {
-    const Tensor mine = tensor({rank(), 1}).to(dtype);
+    const Tensor mine = tensor({rank(), 1}).to(dtype).to(own_device());
     CHECK(test::identical(distributed::all_reduce(mine), tensor({n * (n - 1) / 2, n}).to(dtype)));
     CHECK(test::close(distributed::all_reduce(mine, ReduceOp::Max), {n - 1, 1}));
     CHECK(test::close(distributed::all_reduce(mine, ReduceOp::Min), {0, 1}));
     CHECK(test::close(distributed::broadcast(mine, world_size() - 1), {n - 1, 1}));
   }
-  const Tensor grid = reshape(arange(4), {2, 2});
+  const Tensor grid = reshape(arange(4), {2, 2}).to(own_device());
   const Tensor laid_out = rank() == 0 ? transpose(transpose(grid, 0, 1).contiguous(), 0, 1) : grid;
   CHECK(test::close(distributed::all_reduce(laid_out), {0, n, 2 * n, 3 * n}));
   CHECK(distributed::all_reduce(zeros({0})).numel() == 0);
@@ -53,8 +56,8 @@ TEST_CASE("collectives combine the ranks' values") {
 }
 
 TEST_CASE("the ranks follow a single process for 50 steps", "[device]") {
-  // 43 examples leave a last batch of 1, so that shares are uneven, and some empty.
-  const int64_t batch_size = GENERATE(6, 7);
+  // Of 43 examples, the last batch leaves some ranks' shares as they were, or leaves some empty.
+  const int64_t batch_size = GENERATE(4, 7);
   const optim::DataParallelOptions options =
       GENERATE(optim::DataParallelOptions{}, optim::DataParallelOptions{.bucket_bytes = 64},
                optim::DataParallelOptions{.bucket_bytes = 64, .overlap = false});
@@ -64,8 +67,7 @@ TEST_CASE("the ranks follow a single process for 50 steps", "[device]") {
   optim::Adam alone_adam(alone.parameters(), {.lr = 0.01}), shared_adam(shared.parameters(), {.lr = 0.01});
   optim::DataParallel parallel(shared, options);
 
-  data::LoaderOptions batches{
-      .batch_size = batch_size, .shuffle = true, .seed = 5, .device = alone.parameters()[0].device()};
+  data::LoaderOptions batches{.batch_size = batch_size, .shuffle = true, .seed = 5, .device = own_device()};
   data::Loader whole(examples, batches);
   batches.rank = rank();
   batches.world_size = world_size();
@@ -86,6 +88,19 @@ TEST_CASE("the ranks follow a single process for 50 steps", "[device]") {
     CHECK(test::close(step(mine.inputs, mine.targets), expected, {.rtol = 0, .atol = 1e-4}));
   }
   for (const Tensor& parameter : shared.parameters()) CHECK(same_on_all_ranks(parameter));
+  if (own_device().is_cuda()) CHECK(step.replays() >= 30);
+}
+
+TEST_CASE("a captured step goes on when one rank alone cannot replay it", "[device]") {
+  const auto doubled = capture([](const Tensor& x) { return distributed::all_reduce(x * 2); });
+  const auto step = capture([&](const Tensor& x) { return doubled(x) + 1; });
+  for (int i = 0; i < 30; ++i) {
+    std::optional<Profiler> profiler;
+    if (rank() == 0 && (i == 0 || i == 10)) profiler.emplace(own_device());
+    if (rank() == 1 && i == 20) step.reset();
+    CHECK(test::close(step(full({1}, i, {.device = own_device()})), {2.0 * i * world_size() + 1}));
+  }
+  if (own_device().is_cuda()) CHECK(step.replays() >= 8);
 }
 
 TEST_CASE("gradients add up, whichever ranks use a parameter") {

@@ -10,7 +10,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "cli"))
 
-from harness import REEL, Case, read_csv, words
+from harness import BARS, REEL, Case, read_csv, words
 
 # 31 does not divide among the ranks, and the 3,690 training images leave a last batch of one.
 RECIPE = "train --model mlp --optimizer adam --lr 0.01 --batch-size 31 --validation 310 --shift 1 --threads 1"
@@ -43,6 +43,15 @@ class Job(Case):
             result = self.finished(ranks, RECIPE, f"--steps 125 --out ranks{ranks}")
             self.assert_same_losses(f"ranks{ranks}", "alone")
             self.assertAlmostEqual(result["test_accuracy"], alone["test_accuracy"], delta=0.003)
+
+    @unittest.skipUnless(os.environ.get("EMULATED_GPU"), "there is no emulated GPU")
+    def test_ranks_on_gpus_follow_a_single_process_on_the_cpu(self):
+        # 50 images make batches of 17, 17 and 16, so one rank's share changes and the other's does not.
+        recipe = "train --model softmax --validation 0 --batch-size 17 --epochs 6 --threads 1 --data", BARS
+        self.json(*recipe, "--device cpu --out alone")
+        self.env["REEL_CUDA_BACKEND"] = os.environ["EMULATED_GPU"]
+        self.finished(2, *recipe, "--device cuda --precision fp32 --out gpus")
+        self.assert_same_losses("gpus", "alone")
 
     def test_resuming_is_exact_with_dropout(self):
         self.finished(2, RECIPE, "--dropout 0.3 --validate-every 4 --steps 12 --out whole")

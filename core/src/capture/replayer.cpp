@@ -7,6 +7,7 @@
 #include <bit>
 #include <list>
 
+#include "capture/lockstep.h"
 #include "capture/trace.h"
 #include "reel/core/capture.h"
 
@@ -105,15 +106,21 @@ class Variant {
  public:
   explicit Variant(Key description) : key(std::move(description)) {}
 
-  std::vector<Tensor> call(const Replayer::Step& step, std::span<const Tensor> inputs, bool recheck, int64_t& replays) {
-    ++calls_;
-    const bool due = calls_ % check_period == 0 || std::has_single_bit(uint64_t(calls_));
-    const bool traced = calls_ <= recording_call || (recheck && (trace_->lost_a_handle() || due));
+  std::vector<Tensor> call(const Replayer::Step& step, std::span<const Tensor> inputs, bool recheck, Lockstep& ranks,
+                           int64_t& replays) {
+    const int64_t call = calls_ + 1;
+    const bool due = call % check_period == 0 || std::has_single_bit(uint64_t(call));
+    const bool traced = call <= recording_call || (recheck && (trace_->lost_a_handle() || due));
+    const bool records = call == recording_call && trace_->device().is_cuda();
+    const int64_t wanted = records ? ranks.new_graph() : traced ? Lockstep::no_graph : graph_number_;
+    if (!ranks.all_want(wanted) && wanted != Lockstep::no_graph) return detached(step(inputs));
+    calls_ = call;
+    if (records) graph_number_ = wanted;
     if (!traced && !graph_) return detached(step(inputs));
 
     backend::run_deferred();
     const std::span<const Tensor> staged = staged_.load(inputs);
-    std::vector<Tensor> outputs = traced ? run_and_compare(step, staged) : replay();
+    std::vector<Tensor> outputs = traced ? run_and_compare(step, staged, records) : replay();
     if (!traced) ++replays;
     staged_.unload(inputs);
     if (!change_.empty())
@@ -125,8 +132,7 @@ class Variant {
   const Key key;
 
  private:
-  std::vector<Tensor> run_and_compare(const Replayer::Step& step, std::span<const Tensor> inputs) {
-    const bool records = calls_ == recording_call && trace_->device().is_cuda();
+  std::vector<Tensor> run_and_compare(const Replayer::Step& step, std::span<const Tensor> inputs, bool records) {
     if (records) table_ = backend::allocate({int64_t(trace_->slots.size())}, DType::UInt8, trace_->device());
     auto trace = std::make_unique<Trace>(inputs, records ? table_ : Tensor());
     std::vector<Tensor> outputs = records ? record(step, inputs, *trace) : run_traced(step, inputs, *trace);
@@ -178,6 +184,7 @@ class Variant {
   Tensor table_;
   std::vector<Tensor> outputs_;
   std::unique_ptr<backend::Graph> graph_;
+  int64_t graph_number_ = Lockstep::no_graph;
 };
 
 }  // namespace
@@ -189,9 +196,12 @@ void set_training_mode(const void* module, bool /*training*/) {
 }
 
 struct Replayer::State {
+  std::vector<Tensor> call(const Step& step, std::span<const Tensor> inputs);
+
   CaptureOptions options;
   std::list<Variant> variants;  ///< the last used first
   Key key;
+  Lockstep ranks;
   int64_t replays = 0;
 };
 
@@ -201,10 +211,19 @@ void Replayer::reset() { state_->variants.clear(); }
 int64_t Replayer::replays() const { return state_->replays; }
 
 std::vector<Tensor> Replayer::call(const Step& step, std::span<const Tensor> inputs) {
-  // Inside another captured step this one is just more of its work; the profiler and anomaly mode look at each op.
-  if (thread_state.recorder || thread_state.profiler || thread_state.detect_anomaly) return detached(step(inputs));
+  // Inside another captured step, this one is just more of its work.
+  if (thread_state.in_captured_step) return detached(step(inputs));
+  const ModeGuard<&ThreadState::in_captured_step> inside(true);
+  return state_->ranks.watch([&] { return state_->call(step, inputs); });
+}
 
-  auto& [options, variants, key, replays] = *state_;
+std::vector<Tensor> Replayer::State::call(const Step& step, std::span<const Tensor> inputs) {
+  // The profiler and anomaly mode look at each op.
+  if (thread_state.profiler || thread_state.detect_anomaly) {
+    ranks.all_want(Lockstep::no_graph);
+    return detached(step(inputs));
+  }
+
   describe_call(key, inputs);
   if (const auto found = std::ranges::find(variants, key, &Variant::key); found != variants.end()) {
     variants.splice(variants.begin(), variants, found);
@@ -214,7 +233,7 @@ std::vector<Tensor> Replayer::call(const Step& step, std::span<const Tensor> inp
   }
   const uint64_t modes_before = training_modes.load(std::memory_order_relaxed);
   try {
-    std::vector<Tensor> outputs = variants.front().call(step, inputs, options.recheck, replays);
+    std::vector<Tensor> outputs = variants.front().call(step, inputs, options.recheck, ranks, replays);
     // A replay could not switch a module's mode, so a call that did is never taken further.
     if (training_modes.load(std::memory_order_relaxed) != modes_before) variants.pop_front();
     return outputs;

@@ -10,9 +10,8 @@
 namespace reel::distributed {
 namespace {
 
-/// A function of a library that is installed beside this one.
-void* load(const char* library, const char* function, int scope, const char* advice) {
-  void* const handle = dlopen(detail::beside_this_library(library).c_str(), RTLD_NOW | scope);
+void* load(const std::string& library, const char* function, int scope, const char* advice) {
+  void* const handle = dlopen(library.c_str(), RTLD_NOW | scope);
   void* const found = handle ? dlsym(handle, function) : nullptr;
   if (!found) fail("distributed: {}: {}", dlerror(), advice);
   return found;
@@ -31,7 +30,7 @@ const backend::Job& job() {
     if (!launched_as_a_job()) return found;
     // Globally, for the components that MPI loads in its turn.
     reinterpret_cast<decltype(&reel_mpi_join)>(
-        load("libreel_mpi.so", "reel_mpi_join", RTLD_GLOBAL,
+        load(detail::beside_this_library("libreel_mpi.so"), "reel_mpi_join", RTLD_GLOBAL,
              "to run under mpirun, install MPI (libopenmpi-dev) and build Reel again"))(&found);
     if (!std::getenv("OMP_NUM_THREADS")) set_num_threads(found.cores);
     return found;
@@ -39,15 +38,7 @@ const backend::Job& job() {
   return joined;
 }
 
-backend::Channel& channel(Device device) {
-  if (device.is_cpu()) return *job().cpu;
-  static const Device own = device;
-  require(device == own, "distributed: a rank uses one GPU, but this one has tensors on {} and on {}", own, device);
-  static backend::Channel* const gpu = reinterpret_cast<decltype(&reel_cuda_channel)>(
-      load("libreel_cuda.so", "reel_cuda_channel", RTLD_LOCAL,
-           "to use GPUs under mpirun, install NCCL and build Reel again"))(device.index());
-  return *gpu;
-}
+thread_local int64_t uses_of_gpu_channel = 0;
 
 /// Row-major on every rank, whatever the layout of each one's own tensor.
 Tensor packed_copy(const Tensor& tensor, DType dtype) {
@@ -75,8 +66,8 @@ Tensor all_reduce(const Tensor& tensor, ReduceOp op) {
   const DType dtype = tensor.dtype();
   const Tensor values = packed_copy(tensor, is_floating(dtype) ? promote_types(dtype, DType::Float32) : DType::Int64);
   if (travels(values)) {
-    channel(values.device()).all_reduce(values, op, false);
-    channel(values.device()).wait();
+    backend::channel_of(values.device()).all_reduce(values, op, false);
+    backend::channel_of(values.device()).wait();
   }
   return values.to(dtype);
 }
@@ -85,8 +76,8 @@ Tensor broadcast(const Tensor& tensor, int root) {
   require(root >= 0 && root < world_size(), "broadcast: there is no rank {} among {}", root, world_size());
   Tensor values = packed_copy(tensor, tensor.dtype());
   if (travels(values)) {
-    channel(values.device()).broadcast(values, root);
-    channel(values.device()).wait();
+    backend::channel_of(values.device()).broadcast(values, root);
+    backend::channel_of(values.device()).wait();
   }
   return values;
 }
@@ -108,12 +99,12 @@ void BackgroundSums::start(const Tensor& tensor) {
           "BackgroundSums: the tensor must be contiguous, and float32 or float64");
   backend::prepare_write("BackgroundSums", tensor);
   if (!travels(tensor)) return;
-  channel(tensor.device()).all_reduce(tensor, ReduceOp::Sum, true);
+  backend::channel_of(tensor.device()).all_reduce(tensor, ReduceOp::Sum, true);
   started_.push_back(tensor);
 }
 
 void BackgroundSums::wait() {
-  for (const Tensor& tensor : started_) channel(tensor.device()).wait();
+  for (const Tensor& tensor : started_) backend::channel_of(tensor.device()).wait();
   started_.clear();
 }
 
@@ -125,3 +116,17 @@ BackgroundSums::~BackgroundSums() {
 }
 
 }  // namespace reel::distributed
+
+reel::backend::Channel& reel::backend::channel_of(Device device) {
+  using namespace distributed;
+  if (device.is_cpu()) return *job().cpu;
+  static const Device own = device;
+  require(device == own, "distributed: a rank uses one GPU, but this one has tensors on {} and on {}", own, device);
+  static Channel* const gpu = reinterpret_cast<decltype(&reel_cuda_channel)>(
+      load(detail::cuda_library(), "reel_cuda_channel", RTLD_LOCAL,
+           "to use GPUs under mpirun, install NCCL and build Reel again"))(device.index());
+  ++uses_of_gpu_channel;
+  return *gpu;
+}
+
+int64_t reel::backend::gpu_channel_uses() { return distributed::uses_of_gpu_channel; }

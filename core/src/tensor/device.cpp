@@ -22,9 +22,11 @@ struct Cuda {
   std::string why_none;
 };
 
+const char* chosen_cuda_library() { return std::getenv("REEL_CUDA_BACKEND"); }
+
 Cuda load_cuda() {
-  const char* chosen = std::getenv("REEL_CUDA_BACKEND");
-  const std::string path = chosen ? chosen : detail::beside_this_library("libreel_cuda.so");
+  const bool chosen = chosen_cuda_library() != nullptr;
+  const std::string path = detail::cuda_library();
   if (!chosen && access(path.c_str(), F_OK) != 0) return {.why_none = "this Reel was built without CUDA"};
   // Without a driver, spare the time that CUDA's libraries take to load.
   if (!chosen && !dlopen("libcuda.so.1", RTLD_LAZY)) return {.why_none = "no NVIDIA driver is installed"};
@@ -55,6 +57,11 @@ std::string detail::beside_this_library(const char* file) {
   dladdr(reinterpret_cast<void*>(&beside_this_library), &info);
   const std::string path = info.dli_fname;
   return path.substr(0, path.rfind('/') + 1) + file;
+}
+
+std::string detail::cuda_library() {
+  const char* chosen = chosen_cuda_library();
+  return chosen ? chosen : beside_this_library("libreel_cuda.so");
 }
 
 backend::Backend& backend::backend_of(Device device) {

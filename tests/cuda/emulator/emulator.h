@@ -31,6 +31,8 @@ void rule(bool holds, fmt::format_string<const Args&...> message, const Args&...
 
 /// Runs `work` when the host next waits for it, and no sooner; or adds it to the graph that the stream is capturing.
 cudaError_t enqueue(cudaStream_t stream, std::function<void()> work);
+/// Runs the stream's work now or, in a capture, as soon as the graph is launched.
+void hurry(cudaStream_t stream);
 bool is_device_memory(const void* memory, size_t bytes);
 /// The stream that the back end's kernels run in.
 cudaStream_t main_stream();

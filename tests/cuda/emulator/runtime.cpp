@@ -13,7 +13,12 @@
 
 #include "emulator.h"
 
-using Work = std::vector<std::function<void()>>;
+/// What a capture has collected, in an order that its dependencies allow.
+struct Work {
+  std::vector<std::function<void()>> nodes;
+  std::map<cudaStream_t, int64_t> unjoined;  ///< of each other stream, the last node that the first has not waited for
+  bool urgent = false;
+};
 
 struct CUstream_st {
   std::deque<std::function<void()>> queue;
@@ -23,6 +28,7 @@ struct CUstream_st {
 struct CUevent_st {
   cudaStream_t stream = nullptr;
   int64_t position = 0;
+  std::shared_ptr<Work> captured;
   std::chrono::steady_clock::time_point time;
 };
 struct CUgraph_st {
@@ -92,14 +98,23 @@ cudaError_t enqueue(cudaStream_t stream, std::function<void()> work) {
   const std::lock_guard lock(gpu.mutex);
   rule(stream != nullptr, "work is sent to the default stream");
   if (stream->captured) {
-    rule(stream == capturing, "another thread's work is sent to a capturing stream");
-    stream->captured->push_back(std::move(work));
+    Work& graph = *stream->captured;
+    rule(capturing && capturing->captured.get() == &graph, "another thread's work is sent to a capturing stream");
+    graph.nodes.push_back(std::move(work));
+    if (stream != capturing) graph.unjoined[stream] = int64_t(graph.nodes.size());
     return cudaSuccess;
   }
   stream->queue.push_back(std::move(work));
   ++stream->asked;
   if (stream->queue.size() > longest_queue) run_until(stream, stream->asked);
   return cudaSuccess;
+}
+
+void hurry(cudaStream_t stream) {
+  if (stream->captured)
+    stream->captured->urgent = true;
+  else
+    run_until(stream, stream->asked);
 }
 
 bool is_device_memory(const void* memory, size_t bytes) { return holds(gpu.blocks, memory, bytes); }
@@ -201,6 +216,8 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) { return destroy(event); }
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   const std::lock_guard lock(gpu.mutex);
   event->stream = stream;
+  event->captured = stream->captured;
+  if (stream->captured) return give(&event->position, int64_t(stream->captured->nodes.size()));
   event->position = stream->asked + 1;
   return enqueue(stream, [=] { event->time = std::chrono::steady_clock::now(); });
 }
@@ -217,7 +234,14 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEve
 }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
-  return enqueue(stream, [then = *event] { run_until(then.stream, then.position); });
+  const std::lock_guard lock(gpu.mutex);
+  rule(!stream->captured || stream->captured == event->captured, "a capture waits for work outside it");
+  if (!event->captured) return enqueue(stream, [then = *event] { run_until(then.stream, then.position); });
+  rule(event->stream->captured == event->captured, "an event of a capture that has ended is waited for");
+  stream->captured = event->captured;
+  auto& unjoined = stream->captured->unjoined;
+  if (stream == capturing && unjoined[event->stream] <= event->position) unjoined.erase(event->stream);
+  return cudaSuccess;
 }
 
 cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
@@ -235,7 +259,11 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mo
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
   const std::lock_guard lock(gpu.mutex);
   rule(std::exchange(capturing, nullptr) == stream, "a capture is ended by a thread that did not begin it");
-  return give(graph, new CUgraph_st{std::move(stream->captured)});
+  const std::shared_ptr<Work> work = stream->captured;
+  rule(work->unjoined.empty(), "a capture ends before another stream has joined it again");
+  for (CUstream_st& each : gpu.streams)
+    if (each.captured == work) each.captured = nullptr;
+  return give(graph, new CUgraph_st{work});
 }
 
 cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph_t graph,
@@ -246,7 +274,9 @@ cudaError_t cudaGraphDestroy(cudaGraph_t graph) { return destroy(graph); }
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) { return destroy(executable); }
 
 cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
-  return enqueue(stream, [work = executable->work] {
-    for (const auto& node : *work) node();
+  enqueue(stream, [work = executable->work] {
+    for (const auto& node : work->nodes) node();
   });
+  if (executable->work->urgent) hurry(stream);
+  return cudaSuccess;
 }

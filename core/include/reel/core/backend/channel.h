@@ -24,6 +24,11 @@ struct Job {
   Channel* cpu = nullptr;  ///< lives until the process ends
 };
 
+/// All ranks first ask for a GPU's together. The CPU has one only in a job of several ranks.
+Channel& channel_of(Device device);
+/// Grows whenever this thread asks for a GPU's channel.
+int64_t gpu_channel_uses();
+
 }  // namespace reel::backend
 
 /// Of libreel_mpi.so.

@@ -24,6 +24,7 @@ struct ThreadState {
   bool detect_anomaly = false;
   bool fast_paths = true;
   bool autotune = false;
+  bool in_captured_step = false;
   Precision precision = Precision::Float32;
   Profiler* profiler = nullptr;
   Recorder* recorder = nullptr;
