@@ -14,6 +14,12 @@ add_test(NAME gpu.cuda COMMAND test_gpu)
 set_tests_properties(gpu.cuda PROPERTIES ENVIRONMENT REEL_TEST_DEVICE=cuda SKIP_RETURN_CODE 77 LABELS cuda)
 set_property(GLOBAL APPEND PROPERTY REEL_DEVICE_TESTS gpu)
 
+find_package(CUDAToolkit REQUIRED QUIET)
+add_executable(cudnn_profile EXCLUDE_FROM_ALL cudnn_profile.cpp)
+reel_options(cudnn_profile)
+target_link_libraries(cudnn_profile PRIVATE reel_cuda_headers reel_core ${CUDNN_LIBRARY})
+target_link_options(cudnn_profile PRIVATE LINKER:--disable-new-dtags) # as for reel_cuda
+
 # reel_device_tests builds every area with [device] cases, and each runs them again on the emulated GPU. This is put off
 # until all areas are known.
 function(reel_finish_device_tests)
@@ -38,7 +44,6 @@ if(NOT BOOST_CONTEXT_LIBRARY)
 endif()
 
 # The back end's own sources, compiled as plain C++ against emulator/.
-find_package(CUDAToolkit REQUIRED QUIET)
 get_target_property(back_end reel_cuda SOURCES)
 set(emulator cublaslt.cpp cudnn.cpp guards.cpp runtime.cpp threads.cpp)
 list(TRANSFORM emulator PREPEND emulator/)
