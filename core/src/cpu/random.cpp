@@ -48,7 +48,7 @@ template <class Use>
 void for_blocks(int64_t n, int64_t served, RandomState stream, const Use& use) {
   const int64_t run = blocks_at_once * served;
   parallel_for(ceil_div(n, run), 4 * run, [&](int64_t begin, int64_t end) {
-    alignas(64) RandomBlock blocks[blocks_at_once];
+    alignas(64) RandomBlock blocks[blocks_at_once] = {};
     for (int64_t start = begin * run; start < end * run; start += run) {
       const int64_t count = std::min(run, n - start), first_block = start / served, needed = ceil_div(count, served);
       draw_blocks(blocks, stream, first_block, needed);
