@@ -36,9 +36,10 @@ void draw_blocks(RandomBlock* blocks, RandomState stream, uint64_t first, int64_
       v3 = p0;
     }
     const auto low = hn::Set(wide, UINT32_MAX);
+    uint64_t halves[2 * at_once];  // not straight into the blocks, whose words are of another type
     hn::StoreInterleaved2(hn::Or(hn::And(v0, low), hn::ShiftLeft<32>(v1)),
-                          hn::Or(hn::And(v2, low), hn::ShiftLeft<32>(v3)), wide,
-                          reinterpret_cast<uint64_t*>(blocks + b));
+                          hn::Or(hn::And(v2, low), hn::ShiftLeft<32>(v3)), wide, halves);
+    std::memcpy(blocks + b, halves, sizeof halves);
   }
 #endif
 }
@@ -48,7 +49,7 @@ template <class Use>
 void for_blocks(int64_t n, int64_t served, RandomState stream, const Use& use) {
   const int64_t run = blocks_at_once * served;
   parallel_for(ceil_div(n, run), 4 * run, [&](int64_t begin, int64_t end) {
-    alignas(64) RandomBlock blocks[blocks_at_once] = {};
+    alignas(64) RandomBlock blocks[blocks_at_once];
     for (int64_t start = begin * run; start < end * run; start += run) {
       const int64_t count = std::min(run, n - start), first_block = start / served, needed = ceil_div(count, served);
       draw_blocks(blocks, stream, first_block, needed);
