@@ -1,12 +1,13 @@
 # Each folder here is the executable test_<folder>, unless it has a CMakeLists.txt of its own.
 find_package(Catch2 REQUIRED)
+find_package(hwy REQUIRED)
 
 # Tests run for a moment and compile for much longer, so they are not optimised.
 add_library(reel_testing STATIC support/main.cpp support/testing.cpp)
 reel_options(reel_testing)
 target_compile_options(reel_testing PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-O0>)
 target_include_directories(reel_testing PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(reel_testing PUBLIC reel_core Catch2::Catch2)
+target_link_libraries(reel_testing PUBLIC reel_core Catch2::Catch2 hwy::hwy)
 set_source_files_properties(support/testing.cpp PROPERTIES COMPILE_DEFINITIONS REEL_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 # reel_test(<area> [sources...]) builds test_<area>, by default from the current folder's *.cpp, and adds the test <area>.
@@ -24,6 +25,10 @@ function(reel_test area)
   endif()
   add_test(NAME ${area} COMMAND test_${area})
   set_tests_properties(${area} PROPERTIES ENVIRONMENT REEL_TEST_DEVICE=cpu)
+  if(area MATCHES "^(core|ops|optim)$")
+    add_test(NAME ${area}.scalar COMMAND test_${area})
+    set_tests_properties(${area}.scalar PROPERTIES ENVIRONMENT "REEL_TEST_DEVICE=cpu;REEL_TEST_SCALAR=1")
+  endif()
 
   foreach(source ${sources})
     file(STRINGS ${source} tagged REGEX "\\[device\\]")

@@ -1,5 +1,7 @@
 #include "support/testing.h"
 
+#include <hwy/targets.h>
+
 #include <cmath>
 #include <cstdlib>
 #include <filesystem>
@@ -30,7 +32,9 @@ Device device() {
   return chosen;
 }
 
-int status_without_device() {
+/// Gives 0, or the status with which to skip the tests.
+int prepare_device() {
+  if (std::getenv("REEL_TEST_SCALAR")) hwy::DisableTargets(~(HWY_SCALAR | HWY_EMU128));  // like a CPU without AVX2
   constexpr int skipped = 77;
   if (!device_name().starts_with("cuda") || why_no_cuda().empty()) return 0;
   fmt::print("skipped: {}\n", why_no_cuda());
