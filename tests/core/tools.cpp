@@ -121,11 +121,11 @@ TEST_CASE("the profiler does not swallow a device's error", "[device]") {
       "gather", "5"));
 }
 
-}  // namespace reel::test
-
 TEST_CASE("the CPU says which kernels it runs") {
   const std::string description = describe(Device::cpu());
   CAPTURE(description);
   CHECK(description.find("EMU128") == std::string::npos);  // whose division is not IEEE's
   if (std::getenv("REEL_TEST_SCALAR")) CHECK(description.find("SCALAR") != std::string::npos);
 }
+
+}  // namespace reel::test
