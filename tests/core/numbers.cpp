@@ -153,4 +153,13 @@ TEST_CASE("conversion to 16 bits rounds to the nearest even", "[device]") {
               exact));
 }
 
+TEST_CASE("pooling and resizing keep all 64 bits of an integer", "[device]") {
+  const int64_t base = GENERATE(int64_t(1) << 60, -(int64_t(1) << 60));
+  const Tensor x = reshape(integers({1, 3, 2, 7, 0, 5, 6, 4}), {2, 1, 2, 2}) + base;
+  CHECK(close(max_pool2d(x, {1, 2}) - base, {3, 7, 5, 6}));
+  CHECK(close(max_pool2d(x, 2) - base, {7, 6}));
+  CHECK(max_pool2d(narrow(x, 0, 0, 0), 2).shape() == Shape{0, 1, 1, 1});
+  CHECK(close(interpolate(x, {.size = Pair(1, 4)}) - base, {1, 1, 3, 3, 0, 0, 5, 5}));
+}
+
 }  // namespace reel::test

@@ -83,6 +83,13 @@ bool every_window_has_a_pixel(int64_t size, int64_t count, int64_t stride, int64
   return true;
 }
 
+/// The kernels work on floats, which do not hold every int64. They do hold each value's rank within its plane.
+Tensor pool_by_rank(const MaxPool& op, const Tensor& x) {
+  const auto [values, order] = sort(flatten(x, 2));
+  const Tensor winners = apply(op, reshape(argsort(order), x.shape()));
+  return reshape(gather(values, 2, flatten(winners, 2)), op.shape);
+}
+
 }  // namespace
 
 int64_t pooled_size(int64_t size, int64_t span, int64_t stride, int64_t padding, bool ceil_mode) {
@@ -129,7 +136,8 @@ Tensor max_pool2d(const Tensor& x, Pair kernel_size, const MaxPoolOptions& optio
   require(detail::every_window_has_a_pixel(size.h, out.h, w.stride.h, w.before.h, w.dilation.h) &&
               detail::every_window_has_a_pixel(size.w, out.w, w.stride.w, w.before.w, w.dilation.w),
           "max_pool2d: with dilation {}, a window misses the image {} and holds only padding", w.dilation, size);
-  return apply(detail::MaxPool{detail::with_after(w, size, out), {x.size(0), x.size(1), out.h, out.w}}, x);
+  const detail::MaxPool op{detail::with_after(w, size, out), {x.size(0), x.size(1), out.h, out.w}};
+  return x.dtype() == DType::Int64 ? detail::pool_by_rank(op, x) : apply(op, x);
 }
 
 }  // namespace reel

@@ -13,7 +13,7 @@ struct Resample {
 
   Tensor forward(Context& /*context*/, const Tensor& x) const {
     auto size = [](const Resampling& spec) { return spec.transposed ? spec.inputs : spec.results; };
-    const Tensor images = detail::channels_last(is_floating(x.dtype()) ? detail::widen(x) : x.to(DType::Float64));
+    const Tensor images = detail::channels_last(detail::widen(x));
     const Tensor out = backend::allocate({x.size(0), x.size(1), size(down), size(across)}, images.dtype(), x.device(),
                                          Layout::ChannelsLast);
     if (out.numel() > 0) backend::launch<&backend::Backend::resample>(name, x.device(), out, images, down, across);
@@ -80,6 +80,11 @@ Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
       options.size.value_or(Pair(int64_t(double(x.size(2)) * factor), int64_t(double(x.size(3)) * factor)));
   require(size.h > 0 && size.w > 0, "interpolate: the output size must be positive, not {}", size);
   if (size == detail::image_size(x)) return x.clone();
+  if (!is_floating(x.dtype())) {  // not every integer is a float, so it is their positions that are resized
+    const Tensor positions = arange(x.size(2) * x.size(3), {.dtype = DType::Float64, .device = x.device()});
+    const Tensor chosen = interpolate(reshape(positions, {1, 1, x.size(2), x.size(3)}), options).to(DType::Int64);
+    return unflatten(index_select(flatten(x, 2), 2, flatten(chosen)), 2, {size.h, size.w});
+  }
 
   auto resizing = [&](int64_t from, int64_t to) {
     Resampling spec{blends ? Resampling::Kind::Linear : Resampling::Kind::Nearest, from, to};
