@@ -13,8 +13,9 @@ if(NOT NCCL_INCLUDE_DIR OR NOT NCCL_LIBRARY)
 endif()
 
 target_sources(reel_cuda PRIVATE nccl.cpp)
-target_include_directories(reel_cuda SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
-target_link_libraries(reel_cuda PRIVATE ${CMAKE_DL_LIBS})
+add_library(reel_nccl_headers INTERFACE)
+target_include_directories(reel_nccl_headers SYSTEM INTERFACE ${NCCL_INCLUDE_DIR})
+target_link_libraries(reel_cuda PRIVATE reel_nccl_headers ${CMAKE_DL_LIBS})
 # Not linked, but loaded by name when a job first needs it.
 get_filename_component(nccl_folder ${NCCL_LIBRARY} DIRECTORY)
 set_property(TARGET reel_cuda APPEND PROPERTY BUILD_RPATH ${nccl_folder})

@@ -4,8 +4,7 @@ endif()
 
 # These cases compare a GPU with the CPU, so they have no run on the CPU alone.
 add_executable(test_gpu kernels.cpp runtime.cpp)
-if(NCCL_INCLUDE_DIR AND NCCL_LIBRARY)
-  set(with_nccl ON)
+if(TARGET reel_nccl_headers)
   target_sources(test_gpu PRIVATE nccl.cpp)
 endif()
 reel_options(test_gpu)
@@ -64,9 +63,9 @@ set_source_files_properties(emulator/guards.cpp PROPERTIES COMPILE_DEFINITIONS
 target_link_options(reel_emulated_gpu PRIVATE LINKER:--wrap=${allocate},--wrap=${release},--no-undefined)
 set_target_properties(reel_emulated_gpu PROPERTIES CXX_VISIBILITY_PRESET hidden
                                                    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-if(with_nccl)
+if(TARGET reel_nccl_headers)
   target_sources(reel_emulated_gpu PRIVATE emulator/nccl.cpp)
-  target_include_directories(reel_emulated_gpu SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
+  target_link_libraries(reel_emulated_gpu PRIVATE reel_nccl_headers)
   # Under this name, the library finds itself when it loads NCCL.
   target_link_options(reel_emulated_gpu PRIVATE LINKER:-soname,libnccl.so.2)
 endif()

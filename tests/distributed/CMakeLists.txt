@@ -13,7 +13,7 @@ function(reel_mpi_test name ranks)
   set_tests_properties(distributed.${name} PROPERTIES ENVIRONMENT "${open_mpi};REEL_TEST_RANKS=${ranks}" TIMEOUT 120)
 endfunction()
 
-if(TARGET reel_emulated_gpu AND NCCL_INCLUDE_DIR AND NCCL_LIBRARY)
+if(TARGET reel_emulated_gpu AND TARGET reel_nccl_headers)
   set(emulated_gpu $<TARGET_FILE:reel_emulated_gpu>)
 endif()
 foreach(ranks 2 3)
